@@ -1,0 +1,1 @@
+"""Feature columns to framed records and back."""

@@ -1,0 +1,3 @@
+#include <Python.h>
+
+PyMethodDef cell_methods[] = {{NULL, NULL, 0, NULL}};

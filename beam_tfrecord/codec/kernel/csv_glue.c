@@ -1,0 +1,3 @@
+#include <Python.h>
+
+PyMethodDef csv_methods[] = {{NULL, NULL, 0, NULL}};

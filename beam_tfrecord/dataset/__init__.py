@@ -1,0 +1,1 @@
+"""The dataset folder: its manifest, reading it back, and statistics."""

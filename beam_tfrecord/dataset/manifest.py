@@ -1,0 +1,148 @@
+"""`manifest.json`: what a dataset folder holds. docs/dataset-format.md describes each field."""
+
+import json
+from typing import Any, Literal
+
+import pydantic
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import DataError
+from beam_tfrecord.features.description import FeatureInfo
+from beam_tfrecord.job.model import Compression
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+STAGING = ".beam-staging"
+JOURNAL = "journal.json"
+SUFFIXES: dict[Compression, str] = {
+    "none": ".tfrecord",
+    "gzip": ".tfrecord.gz",
+    "zlib": ".tfrecord.zz",
+}
+
+RecordType = Literal["example", "sequence_example"]
+
+
+class _Model(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(frozen=True, defer_build=True)
+
+
+def _stays_inside(file: str) -> str:
+    parts = file.replace("\\", "/").split("/")
+    if any(part in ("", ".", "..") or ":" in part for part in parts):
+        raise ValueError("a file must lie inside the dataset's folder")
+    return file
+
+
+class File(_Model):
+    """A file that we wrote. `crc32c` is the plain CRC32C of all its bytes as stored."""
+
+    file: str
+    bytes: int
+    crc32c: int
+
+    _check = pydantic.field_validator("file")(_stays_inside)
+
+
+class Shard(File):
+    records: int
+
+
+class Presence(_Model):
+    """How a feature occurs in a split. The bounds are over the records that have it.
+
+    A feature list counts steps as its values, and empty steps as `missing`.
+    """
+
+    missing: int
+    min_values: int
+    max_values: int
+
+
+class Split(_Model):
+    records: int
+    features: dict[str, Presence]
+    feature_lists: dict[str, Presence] = {}
+    shards: tuple[Shard, ...]
+
+
+class Rows(_Model):
+    read: int
+    written: int
+    rejected: int
+
+
+class Input(_Model):
+    path: str
+    bytes: int
+    stamp: str
+    run: int
+    split: str | None = None
+    detected: dict[str, Any] = {}
+
+
+class Run(_Model):
+    """The run that created the dataset, or one that appended to it."""
+
+    version: str
+    fingerprint: str
+    rows: Rows
+    dropped_steps: int = 0
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class Manifest(_Model):
+    format_version: int = FORMAT_VERSION
+    record_type: RecordType
+    compression: Compression
+    features: dict[str, FeatureInfo]
+    feature_lists: dict[str, FeatureInfo] = {}
+    rows: Rows
+    splits: dict[str, Split]
+    files: tuple[File, ...] = ()  # Everything but shards: indexes, rejected rows, vocabularies.
+    inputs: tuple[Input, ...] = ()
+    job: dict[str, Any] = {}  # With everything that was detected.
+    request: dict[str, Any] = {}  # The job as it was given.
+    columns: dict[str, Any] = {}  # How each source column is read; an append keeps to it.
+    fitted: dict[str, Any] = {}
+    runs: tuple[Run, ...] = ()
+
+    def all_files(self) -> list[File]:
+        return [*(shard for split in self.splits.values() for shard in split.shards), *self.files]
+
+    def to_bytes(self) -> bytes:
+        fields = self.model_dump(mode="json", exclude_none=True)
+        for section in ("features", "feature_lists"):  # A shape of null means ragged: keep it.
+            for name, info in getattr(self, section).items():
+                fields[section][name]["shape"] = info.shape
+        return json.dumps(fields, indent=1).encode() + b"\n"
+
+
+def parse(data: bytes, path: str) -> Manifest:
+    where = storage.display(path)
+    try:
+        fields = json.loads(data)
+        version = fields["format_version"]
+        if version > FORMAT_VERSION:
+            raise DataError(
+                f"{where} has format version {version}; this release reads up to {FORMAT_VERSION}",
+                "upgrade beam-tfrecord to read it",
+            )
+        return Manifest.model_validate(fields)
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise DataError(f"{where} is damaged, or is not a manifest of beam-tfrecord") from error
+
+
+def load(folder: str) -> Manifest | None:
+    """The folder's manifest, or None if it has none."""
+    path = storage.join(folder, MANIFEST)
+    try:
+        return parse(storage.read_bytes(path), path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def is_being_written(folder: str) -> bool:
+    """Whether a run into this folder is under way, or stopped before its end."""
+    return bool(storage.list_files(storage.join(folder, STAGING), recursive=False))

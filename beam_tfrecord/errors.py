@@ -1,0 +1,87 @@
+"""Our errors, and the means to put users' text into a message safely."""
+
+import difflib
+import json
+import shlex
+from collections.abc import Iterable
+
+_SHOWN_CHARACTERS = 80
+
+
+class Error(Exception):
+    """A run failed. The message says where and what; each hint is one way to fix it."""
+
+    def __init__(self, message: str, *hints: str) -> None:
+        super().__init__(message, *hints)
+        self.message = message
+        self.hints = hints
+
+    def __str__(self) -> str:
+        return "\n  ".join(printable(line) for line in (self.message, *self.hints))
+
+
+class JobError(Error):
+    """The call or the job file is wrong."""
+
+
+class DataError(Error):
+    """The data cannot be read, or does not fit the job."""
+
+
+def from_os_error(error: OSError) -> Error:
+    """A failure of the disk or the store, in our words."""
+    where = f"{error.filename}: " if error.filename else ""
+    return Error(f"{where}{error.strerror or error}")
+
+
+def printable(text: str) -> str:
+    """`text` with every character that a terminal would act on, or hide, as an escape."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def show(value: object) -> str:
+    """A user's value for a message: quoted if text, shortened, and printable."""
+    if isinstance(value, bytes):
+        value = value.decode("utf-8", "backslashreplace")
+    text = str(value)
+    if len(text) > _SHOWN_CHARACTERS:
+        text = text[:_SHOWN_CHARACTERS] + "..."
+    return printable(f'"{text}"' if isinstance(value, str) else text)
+
+
+def show_some(values: Iterable[object], most: int = 5) -> str:
+    """The first few of `values`, and how many more there are."""
+    items = list(values)
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(show(item) for item in items[:most]) + rest
+
+
+def count(number: int, noun: str) -> str:
+    """`1 row`, `2,000 rows`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """`; did you mean "x"?` for the nearest of `choices`, or nothing if none is near."""
+    folded = {choice.casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(name.casefold(), folded, n=1)
+    return f"; did you mean {show(folded[near[0]])}?" if near else ""
+
+
+def _yaml(value: object) -> str:
+    if isinstance(value, str) and value.isascii() and value.isidentifier():
+        return value if value.lower() != "null" else f'"{value}"'
+    return printable(json.dumps(value, ensure_ascii=False))
+
+
+def set_flag(key: str, value: object) -> str:
+    """A `--set` flag that can be pasted into a shell."""
+    return "--set " + shlex.quote(f"{key}={_yaml(value)}")
+
+
+def feature_flag(name: str, spec: object) -> str:
+    """A `--feature` flag that can be pasted into a shell."""
+    plain = name.isprintable() and "=" not in name and not name.startswith(('"', "-"))
+    return "--feature " + shlex.quote(f"{name if plain else json.dumps(name)}={_yaml(spec)}")

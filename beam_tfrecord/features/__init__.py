@@ -1,0 +1,1 @@
+"""Source columns to feature columns: inference, casts, fitting, splits and groups."""

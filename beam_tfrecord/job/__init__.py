@@ -1,0 +1,1 @@
+"""The job file: frozen models with all their validation, and how to load them."""

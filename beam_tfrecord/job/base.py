@@ -1,0 +1,95 @@
+"""The base of the job's models, and the kinds of value that they share."""
+
+import datetime
+import os
+import re
+from typing import Annotated, Any
+
+import pydantic
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import show, suggest
+
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+
+class KeyProblem(ValueError):
+    """A fault that belongs to one key of the mapping being checked."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class Model(pydantic.BaseModel):
+    """A frozen part of a job that refuses unknown keys. A key set to null is left out."""
+
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        """The mapping that a short form stands for."""
+        return value
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, value: Any) -> Any:
+        value = cls._expand(value)
+        if not isinstance(value, dict):
+            return value
+        known = cls.model_fields
+        for key in map(str, value):
+            if key not in known:
+                advice = suggest(key, known) or f"; the keys here are {', '.join(known)}"
+                raise KeyProblem(key, f"unknown key {show(key)}{advice}")
+        return {key: item for key, item in value.items() if item is not None}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys that differ from their defaults, as JSON values."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _one_or_many(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float | os.PathLike) else value
+
+
+def _path(value: Any, info: pydantic.ValidationInfo) -> Any:
+    value = os.fspath(value) if isinstance(value, os.PathLike) else _text(value)
+    if not isinstance(value, str):
+        return value
+    if not value or "\0" in value:
+        raise ValueError(f"{show(value)} is not a path")
+    if re.match(r"\w+://[^/]*[@:]", value):
+        raise ValueError("a path must not hold credentials; give them in the environment")
+    return storage.absolute(value, (info.context or {}).get("folder"))
+
+
+def _size(value: Any) -> Any:
+    match = _SIZE.fullmatch(str(value).strip())
+    if not match:
+        raise ValueError(f"{show(value)} is not a size; write it like 256MB, 1GiB or 50000")
+    power = " kmgt".index((match[2] or " ").lower())
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+_SCALAR = {"type": ["string", "number", "boolean"]}
+_SCALARS = WithJsonSchema({"anyOf": [_SCALAR, {"type": "array", "items": _SCALAR}]})
+
+Text = Annotated[str, BeforeValidator(_text), WithJsonSchema(_SCALAR)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_one_or_many), _SCALARS]
+Path = Annotated[str, BeforeValidator(_path)]
+Paths = Annotated[tuple[Path, ...], BeforeValidator(_one_or_many), _SCALARS]
+Size = Annotated[
+    int, Field(gt=0), BeforeValidator(_size), WithJsonSchema({"type": ["string", "integer"]})
+]
+Number = Annotated[float, Field(allow_inf_nan=False)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]

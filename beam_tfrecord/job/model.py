@@ -1,0 +1,245 @@
+"""The job: what to read, what to make of it, and where to write."""
+
+import codecs
+import math
+import os
+import re
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
+
+from beam_tfrecord.errors import show
+from beam_tfrecord.job.base import KeyProblem, Model, Number, Path, Paths, Seed, Size, Text, Texts
+from beam_tfrecord.job.feature import Feature
+
+Compression = Literal["none", "gzip", "zlib"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+SPLIT_NAME = re.compile(r"[A-Za-z0-9_]{1,100}")
+TRAIN = "train"
+UNSPLIT = "data"
+_LARGEST_RECORD_BYTES = 2**30  # Beam's limit on an element; protobuf's own is twice that.
+
+
+def _split_name(name: str) -> str:
+    if not SPLIT_NAME.fullmatch(name):
+        raise ValueError(f"{show(name)} cannot name a split; use letters, digits and _")
+    return name
+
+
+def _character(text: str) -> str:
+    text = "\t" if text in ("\\t", "tab") else text
+    if len(text) > 1 or not text.isascii() or text in ("\r", "\n"):
+        raise ValueError(f"{show(text)} is not one ASCII character")
+    return text
+
+
+SplitName = Annotated[Text, AfterValidator(_split_name)]
+_Character = Annotated[Text, AfterValidator(_character)]
+
+
+class Csv(Model):
+    """How CSV files are written. What is left out is detected, for each file."""
+
+    delimiter: _Character | None = Field(None, min_length=1)
+    quote: _Character | None = Field(None, description='"" for none.')
+    escape: _Character | None = Field(None, description='"" for none: quotes are doubled.')
+    comment: Text | None = Field(None, description="Lines that start with this are skipped.")
+    encoding: Text | None = Field(None, description="Any name that Python knows, such as gbk.")
+    skip_rows: NonNegativeInt | None = Field(None, description="Lines above the table.")
+    header: bool | None = None
+    column_names: Texts | None = Field(None, description="Default: column_1, column_2, ...")
+    decimal: Literal[".", ","] | None = None
+    thousands: Text | None = Field(None, max_length=1, description='"" for none.')
+    null_values: Texts = Field((), description="More texts that mean missing, in every column.")
+    date_order: DateOrder | None = None
+    trim: bool | None = Field(None, description="Drop the spaces around each cell.")
+
+    @pydantic.field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except (LookupError, ValueError):
+            raise ValueError(f"{show(encoding)} is not a text encoding") from None
+        return codecs.lookup(encoding).name
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.delimiter and self.delimiter in (self.quote, self.escape):
+            raise KeyProblem("delimiter", "must differ from the quote and the escape")
+        if self.decimal and self.decimal == self.thousands:
+            raise KeyProblem("thousands", "must differ from the decimal mark")
+        if self.column_names and len(set(self.column_names)) < len(self.column_names):
+            raise KeyProblem("column_names", "a name is listed twice")
+        return self
+
+
+class Input(Model):
+    """The tables to read."""
+
+    paths: Paths | dict[SplitName, Paths] = Field(
+        (), description="Files, folders or globs; or such a list for each split."
+    )
+    format: Literal["csv", "parquet"] | None = None
+    csv: Csv = Field(default_factory=Csv)
+
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        return {"paths": value} if isinstance(value, str | list | tuple | os.PathLike) else value
+
+    def paths_by_split(self) -> dict[str | None, tuple[str, ...]]:
+        """The paths under their split's name, or under None if files do not name the splits."""
+        return {**self.paths} if isinstance(self.paths, dict) else {None: self.paths}  # type: ignore[dict-item]
+
+
+class Group(Model):
+    """Makes one SequenceExample of the rows that share a key."""
+
+    key: Texts = Field(min_length=1)
+    order_by: Texts = Field((), description="-name descends. Ties keep the input's order.")
+    max_steps: PositiveInt | None = None
+    keep: Literal["first", "last"] = Field("last", description="Which steps max_steps keeps.")
+
+    def order(self) -> list[tuple[str, bool]]:
+        """Each column to sort by, and whether it descends."""
+        return [(name.removeprefix("-"), name.startswith("-")) for name in self.order_by]
+
+
+class Split(Model):
+    """Divides the rows: by `fractions`, by the value of a `column`, or by its time (`before`)."""
+
+    fractions: dict[SplitName, Annotated[Number, Field(ge=0)]] | None = None
+    key: Texts | None = Field(
+        None, min_length=1, description="The columns to hash. Default: all that are read."
+    )
+    seed: Seed = 0
+    column: Text | None = None
+    before: dict[SplitName, Text] | None = Field(
+        None, min_length=1, description="The time, or number, before which each split ends."
+    )
+    rest: SplitName | None = Field(None, description="The split after the last cut-off.")
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.fractions is None) == (self.column is None):
+            raise ValueError("give either fractions or column")
+        for key in ("before", "rest") if self.column is None else ("key", "seed"):
+            if getattr(self, key):
+                owner = "column" if self.column is None else "fractions"
+                raise KeyProblem(key, f"{key} goes with {owner}")
+        if self.rest and not self.before:
+            raise KeyProblem("rest", "rest goes with before")
+        if (
+            self.fractions is not None
+            and abs((total := math.fsum(self.fractions.values())) - 1) > 1e-6
+        ):
+            raise KeyProblem("fractions", f"the fractions add up to {total:g}, not 1")
+        return self
+
+
+class Output(Model):
+    """The dataset to write."""
+
+    path: Path | None = None
+    shard_size: Size | None = Field(None, description="Before compression, such as 256MB.")
+    num_shards: Annotated[int, Field(gt=0, le=99_999)] | None = Field(
+        None, description="For each split."
+    )
+    compression: Compression = "none"
+    compression_level: Annotated[int, Field(ge=1, le=9)] | None = None
+    shuffle: bool = False
+    shuffle_seed: Seed = 0
+    index: bool = Field(False, description="Write a .tfindex beside each shard.")
+    tfds: bool = Field(False, description="Write what tfds.builder_from_directory needs.")
+    mode: Literal["create", "overwrite", "append"] = "create"
+
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str | os.PathLike) else value
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.shard_size and self.num_shards:
+            raise KeyProblem("num_shards", "give num_shards or shard_size, not both")
+        if self.compression_level and self.compression == "none":
+            raise KeyProblem("compression_level", "needs compression: gzip or zlib")
+        for key in ("index", "tfds"):
+            if getattr(self, key) and self.compression != "none":
+                raise KeyProblem(key, f"the readers of {key} take only uncompressed shards")
+        return self
+
+
+def _bad_row_limit(value: Any) -> int | str:
+    text = str(value).replace(" ", "")
+    if re.fullmatch(r"[0-9]+", text):
+        return int(text)
+    if re.fullmatch(r"[0-9]*\.?[0-9]+%", text) and float(text[:-1]) <= 100:
+        return text
+    raise ValueError(f"{show(value)} is neither a count such as 100 nor a share such as 0.1%")
+
+
+_Name = Annotated[Text, Field(min_length=1)]
+
+
+class Job(Model):
+    """A conversion, as a job file describes it. docs/job-file.md has every key."""
+
+    input: Input = Field(default_factory=Input)
+    features: dict[_Name, Feature] | None = Field(
+        None, description="By name or pattern. Left out: every column, inferred."
+    )
+    other_columns: Literal["drop", "keep"] = Field(
+        "drop", description="keep: also write the columns that no feature reads."
+    )
+    exclude: Texts = Field((), description="Columns that no pattern or inference takes.")
+    fitted_from: Path | None = Field(None, description="Reuse what that dataset has fitted.")
+    feature_lists: dict[_Name, Feature] | None = Field(
+        None, min_length=1, description="Makes SequenceExample; features is then its context."
+    )
+    group: Group | None = None
+    split: Split | None = None
+    output: Output = Field(default_factory=Output)
+    max_bad_rows: Annotated[int | str, BeforeValidator(_bad_row_limit)] = Field(
+        0, description="A count, or a share such as 0.1%."
+    )
+    max_record_size: Annotated[Size, Field(le=_LARGEST_RECORD_BYTES)] = 64_000_000
+
+    def __init__(self, **keys: Any) -> None:
+        from beam_tfrecord.job.problems import explained
+
+        with explained():
+            super().__init__(**keys)
+
+    # Keeps pydantic from calling the above when it validates, which would lose the context.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Job":
+        """Reads a job file. Relative paths in it start at its folder."""
+        from beam_tfrecord.job.draft import Draft
+
+        return Draft.from_file(path).finish()
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.group and not self.feature_lists:
+            raise KeyProblem("group", "group needs feature_lists: the columns that make the steps")
+        for section in ("features", "feature_lists"):
+            for name, feature in (getattr(self, section) or {}).items():
+                if feature.take and (section == "feature_lists" or not self.group):
+                    raise KeyProblem(section, f"{show(name)}: take is for the context of a group")
+        if self.output.tfds and self.feature_lists:
+            raise KeyProblem("output", "TFDS cannot read SequenceExample: drop output.tfds")
+        paths = self.input.paths
+        if self.split and isinstance(paths, dict) and TRAIN not in paths:
+            raise KeyProblem(
+                "split", "with splits in input.paths, split divides the one named train"
+            )
+        return self
+
+    def bad_rows_allowed(self, rows_read: int) -> int:
+        if isinstance(self.max_bad_rows, int):
+            return self.max_bad_rows
+        return math.floor(rows_read * float(self.max_bad_rows[:-1]) / 100 + 1e-9)

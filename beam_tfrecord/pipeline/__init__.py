@@ -1,0 +1,1 @@
+"""PTransforms and runner set-up: wiring, no logic."""

@@ -1,0 +1,1 @@
+"""Files to segments, and a segment to Arrow batches."""

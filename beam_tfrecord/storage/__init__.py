@@ -1,0 +1,109 @@
+"""Files by path, on this machine or in an object store. See `Store` for each operation."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, BinaryIO
+
+from beam_tfrecord.storage.base import Entry, Store
+from beam_tfrecord.storage.local import LocalStore
+
+__all__ = ["Entry"]
+
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_LOCAL = LocalStore()
+_options: dict[str, Any] = {}
+
+
+def configure(options: Mapping[str, Any]) -> None:
+    """Gives object stores the Beam pipeline options that hold their endpoints and keys."""
+    _options.clear()
+    _options.update(options)
+
+
+def is_remote(path: str) -> bool:
+    return _SCHEME.match(path) is not None
+
+
+def _store(path: str) -> Store:
+    if not is_remote(path):
+        return _LOCAL
+    from beam_tfrecord.storage.remote import store_for  # Imports Beam, which takes a second.
+
+    return store_for(path, _options)
+
+
+def absolute(path: str, base: str | None = None) -> str:
+    """`path` in full; a relative one starts at `base`, or else at the working directory."""
+    path = os.path.expanduser(path.removeprefix("file://"))
+    if is_remote(path):
+        return path.rstrip("/")
+    if base is not None and is_remote(base) and not os.path.isabs(path):
+        scheme, _, rest = base.partition("://")
+        return f"{scheme}://{os.path.normpath(f'{rest}/{path}').replace(os.sep, '/')}"
+    return os.path.abspath(os.path.join(base or "", path))
+
+
+def display(path: str) -> str:
+    """`path` for a message: relative if it lies under the working directory."""
+    return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def join(folder: str, *names: str) -> str:
+    if is_remote(folder):
+        return "/".join((folder.rstrip("/"), *names))
+    return os.path.join(folder, *names)
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0] if is_remote(path) else os.path.dirname(path)
+
+
+def name(path: str) -> str:
+    return os.path.basename(path)
+
+
+def stat(path: str) -> Entry | None:
+    return _store(path).stat(path)
+
+
+def list_files(folder: str, recursive: bool = True) -> list[Entry]:
+    return sorted(_store(folder).list_files(folder, recursive))
+
+
+def open_read(path: str, size: int | None = None) -> BinaryIO:
+    """Passing `size`, where it is known, saves a call to an object store."""
+    return _store(path).open(path, size)
+
+
+def read_bytes(path: str) -> bytes:
+    with open_read(path) as file:
+        return file.read()
+
+
+def create(path: str, durable: bool = False) -> AbstractContextManager[BinaryIO]:
+    return _store(path).create(path, durable)
+
+
+def write_bytes(path: str, data: bytes, durable: bool = False) -> None:
+    with create(path, durable) as file:
+        file.write(data)
+
+
+def sync(path: str) -> None:
+    _store(path).sync(path)
+
+
+def rename(moves: Sequence[tuple[str, str]]) -> None:
+    if moves:
+        _store(moves[0][0]).rename(moves)
+
+
+def delete(paths: Sequence[str]) -> None:
+    if paths:
+        _store(paths[0]).delete(paths)
+
+
+def delete_tree(folder: str) -> None:
+    _store(folder).delete_tree(folder)

@@ -1,0 +1,41 @@
+"""What every kind of storage offers."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import BinaryIO, NamedTuple, Protocol
+
+
+class Entry(NamedTuple):
+    """A file. `stamp` changes whenever it is written: a time of change, or a store's version."""
+
+    path: str
+    size: int
+    stamp: str
+
+
+class Store(Protocol):
+    """Files by path. Every failure is an `OSError`; a missing file is `FileNotFoundError`."""
+
+    def stat(self, path: str) -> Entry | None:
+        """The file at exactly this path; None for a folder, or for nothing."""
+
+    def list_files(self, folder: str, recursive: bool) -> list[Entry]:
+        """The files in a folder, hidden ones too, in any order; none if it does not exist."""
+
+    def open(self, path: str, size: int | None) -> BinaryIO:
+        """A seekable reader that fetches little more than is asked of it."""
+
+    def create(self, path: str, durable: bool) -> AbstractContextManager[BinaryIO]:
+        """A writer whose file appears whole when the block ends, and not at all if it raises."""
+
+    def sync(self, path: str) -> None:
+        """Makes a file, or the names in a folder, survive a power cut."""
+
+    def rename(self, moves: Sequence[tuple[str, str]]) -> None:
+        """Moves each source over its destination."""
+
+    def delete(self, paths: Sequence[str]) -> None:
+        """Deletes the files, and does not mind those that are gone."""
+
+    def delete_tree(self, folder: str) -> None:
+        """Deletes a folder and all that it holds, if it exists."""

@@ -1,0 +1,1 @@
+"""From work units to a committed dataset: pieces, exchange, layout and commit."""
