@@ -1,0 +1,96 @@
+"""Beam's options: from our command line, and on to storage."""
+
+import argparse
+import contextlib
+import importlib
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+from apache_beam.options import pipeline_options
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from beam_tfrecord.errors import JobError, show, suggest
+from beam_tfrecord.pipeline.quiet import silenced
+
+DASK_MODULE = "apache_beam.runners.dask.dask_runner"
+
+_STORE_OPTIONS = (
+    pipeline_options.S3Options,
+    pipeline_options.AzureOptions,
+    pipeline_options.HadoopFileSystemOptions,
+)
+_GOOGLE_STORE_OPTIONS = ("project", "no_auth", "gcp_oauth_scopes", "gcs_custom_audit_entries")
+
+
+class _StrictParser(pipeline_options._BeamArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise JobError(message)
+
+
+def _parser() -> argparse.ArgumentParser:
+    """A parser of every flag that Beam knows so far."""
+    parser: argparse.ArgumentParser = _StrictParser(
+        allow_abbrev=False, add_help=False, conflict_handler="resolve"
+    )
+    for group in PipelineOptions.__subclasses__():
+        group._add_argparse_args(parser)
+    return parser
+
+
+def missing_extra(what: str, extra: str) -> JobError:
+    return JobError(
+        f"{what} needs packages that are not installed",
+        f"from a checkout: pip install '.[{extra}]'",
+        f"from anywhere:   pip install 'apache-beam[{extra}]'",
+    )
+
+
+def import_dask_runner() -> Any:
+    """Beam's module for Dask. Importing it also makes the `--dask_...` flags known."""
+    try:
+        importlib.import_module("dask.distributed")
+        return importlib.import_module(DASK_MODULE)
+    except ImportError:
+        raise missing_extra("the Dask runner", "dask") from None
+
+
+def parse_options(argv: Sequence[str], ours: Iterable[str] = ()) -> PipelineOptions:
+    """Beam's flags. Beam itself would drop an unknown one; `ours` are suggested for it too."""
+    with silenced():
+        if any(word.startswith("--dask_") for word in argv):
+            import_dask_runner()
+        if argv:
+            _check_flags(argv, ours)
+        return PipelineOptions(list(argv))
+
+
+def _check_flags(argv: Sequence[str], ours: Iterable[str]) -> None:
+    try:
+        _, unknown = _parser().parse_known_args(argv)
+    except ValueError as error:  # From flags that take JSON.
+        raise JobError(f"one of Beam's flags has a bad value: {error}") from None
+    if not unknown:
+        return
+    if not unknown[0].startswith("-"):
+        raise JobError(f"unexpected argument {show(unknown[0])}")
+    flag = unknown[0].partition("=")[0]
+    if "dask" in flag:
+        with contextlib.suppress(JobError):
+            import_dask_runner()
+    known = [*ours, *(name for action in _parser()._actions for name in action.option_strings)]
+    raise JobError(f"unknown flag {show(flag)}{suggest(flag, known)}")
+
+
+def storage_options(options: PipelineOptions) -> dict[str, Any]:
+    """The options that object stores need, for `storage.configure` on a worker."""
+    google = options.view_as(pipeline_options.GoogleCloudOptions)
+    chosen = {name: getattr(google, name) for name in _GOOGLE_STORE_OPTIONS}
+    for view in map(options.view_as, _STORE_OPTIONS):
+        chosen |= {name: getattr(view, name) for name in view._visible_option_list()}
+    return {name: value for name, value in chosen.items() if value not in (None, False)}
+
+
+def launcher_storage_options(options: PipelineOptions) -> dict[str, Any]:
+    """Those, and the account to impersonate, which Beam keeps from workers."""
+    account = options.view_as(pipeline_options.GoogleCloudOptions).impersonate_service_account
+    return storage_options(options) | ({"impersonate_service_account": account} if account else {})

@@ -1,0 +1,43 @@
+"""Keeps Beam's logging away from the user's terminal and root logger."""
+
+import contextlib
+import importlib
+import logging
+import os
+from collections.abc import Iterator
+
+_NOISY_LOGGERS = ("apache_beam", "distributed")
+_BEAM_FOLDER = f"{os.sep}apache_beam{os.sep}"
+
+
+def _is_not_from_beam(record: logging.LogRecord) -> bool:
+    return _BEAM_FOLDER not in record.pathname
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Drops Beam's log records, unless the user has given the `apache_beam` logger a level.
+
+    Beam calls `logging.basicConfig` freely, which does nothing while the root logger has a
+    handler. So an unconfigured one borrows the handler that Python would fall back on.
+    """
+    root = logging.getLogger()
+    with contextlib.ExitStack() as undo:
+        if not root.handlers:
+            stand_in = logging.lastResort or logging.NullHandler()
+            root.addHandler(stand_in)
+            undo.callback(root.removeHandler, stand_in)
+        if logging.getLogger("apache_beam").level == logging.NOTSET:
+            root.addFilter(_is_not_from_beam)  # Some of Beam logs straight to the root.
+            undo.callback(root.removeFilter, _is_not_from_beam)
+        for logger in map(logging.getLogger, _NOISY_LOGGERS):
+            if logger.level == logging.NOTSET:
+                logger.setLevel(logging.CRITICAL + 1)
+                undo.callback(logger.setLevel, logging.NOTSET)
+        yield
+
+
+def import_beam() -> None:
+    """Imports Beam without its warnings about optional packages."""
+    with silenced():
+        importlib.import_module("apache_beam")

@@ -1,0 +1,176 @@
+"""Sets a pipeline up for its runner, and runs it."""
+
+import contextlib
+import copy
+import importlib
+import shutil
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options import pipeline_options as groups
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.runner import PipelineRunner, PipelineState, create_runner
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import Error, JobError, show, suggest
+from beam_tfrecord.pipeline import dask_cluster
+from beam_tfrecord.pipeline.cores import usable_cores
+from beam_tfrecord.pipeline.engines import Engine, check_paths, engine_of
+from beam_tfrecord.pipeline.options import (
+    DASK_MODULE,
+    import_dask_runner,
+    launcher_storage_options,
+    missing_extra,
+    parse_options,
+    storage_options,
+)
+from beam_tfrecord.pipeline.quiet import silenced
+
+__all__ = [
+    "Engine",
+    "check_paths",
+    "engine_of",
+    "open_pipeline",
+    "parse_options",
+    "prepare",
+    "run",
+    "storage_options",
+]
+
+_CANCEL_SECONDS = 10
+
+_prepared: weakref.WeakKeyDictionary[beam.Pipeline, Engine] = weakref.WeakKeyDictionary()
+
+
+def prepare(pipeline: beam.Pipeline) -> Engine:
+    """Fills in what the pipeline's engine needs to run our transforms. Safe to call again."""
+    storage.configure(launcher_storage_options(pipeline.options))
+    if pipeline not in _prepared:
+        engine = engine_of(pipeline)
+        if engine.is_dask:
+            dask_cluster.prepare(pipeline.options)
+        if engine.installs_packages:
+            from beam_tfrecord.pipeline import shipping  # A local run starts sooner without it.
+
+            shipping.ship(pipeline.options, pipeline.local_tempdir)
+        _prepared[pipeline] = engine
+    return _prepared[pipeline]
+
+
+@contextlib.contextmanager
+def open_pipeline(options: PipelineOptions | None, workers: int | None) -> Iterator[beam.Pipeline]:
+    """An empty pipeline on the runner that `options` name, by default Beam's local engine."""
+    if workers is not None and workers < 1:
+        raise JobError(f"--workers is {workers}; it must be 1 or more")
+    with silenced(), contextlib.ExitStack() as cleanup:
+        options, chosen = _without_runner(options)
+        runner = _make_runner(chosen)
+        _set_workers(runner, options, workers, cleanup)
+        try:
+            pipeline = beam.Pipeline(runner, options)
+        except ValueError as error:
+            problems = str(error).splitlines()
+            raise JobError(
+                f"the options do not suit {type(runner).__name__}", *(problems[1:] or problems)
+            ) from None
+        cleanup.callback(shutil.rmtree, pipeline.local_tempdir, ignore_errors=True)
+        _check_job_endpoint(pipeline)
+        storage.configure(launcher_storage_options(options))
+        yield pipeline
+
+
+def _without_runner(options: PipelineOptions | None) -> tuple[PipelineOptions, Any]:
+    """A copy of the options that is ours to change, and their runner, which may not copy."""
+    if options is None:
+        return PipelineOptions([]), None
+    runner = options.view_as(groups.StandardOptions).runner
+    return copy.deepcopy(options, {id(runner): runner}), runner
+
+
+def _make_runner(chosen: str | PipelineRunner | None) -> PipelineRunner:
+    if isinstance(chosen, PipelineRunner):
+        return chosen
+    name = chosen or "DirectRunner"
+    short = name.casefold().removesuffix("runner")
+    if short in ("direct", "switchingdirect"):
+        return FnApiRunner()  # DirectRunner itself would first download and start Prism.
+    if short == "dask" or name.startswith(DASK_MODULE):
+        return import_dask_runner().DaskRunner()
+    if "dataflow" in short:
+        try:
+            importlib.import_module("apache_beam.runners.dataflow.internal.apiclient")
+        except ImportError:
+            raise missing_extra("the Dataflow runner", "gcp") from None
+    try:
+        return create_runner(name)
+    except (ValueError, ImportError, AttributeError) as error:
+        known = [*groups.StandardOptions.KNOWN_RUNNER_NAMES, "DaskRunner"]
+        cause = suggest(name, known) if isinstance(error, ValueError) else f": {error}"
+        raise JobError(
+            f"unknown runner {show(name)}{cause}",
+            "the usual ones: DirectRunner, DaskRunner, DataflowRunner, FlinkRunner, SparkRunner",
+        ) from None
+
+
+def _set_workers(
+    runner: PipelineRunner,
+    options: PipelineOptions,
+    workers: int | None,
+    cleanup: contextlib.ExitStack,
+) -> None:
+    name = type(runner).__name__
+    if isinstance(runner, FnApiRunner):
+        direct = options.view_as(groups.DirectOptions)
+        flagged = any(flag.startswith("--direct_num_workers") for flag in options._flags or ())
+        asked = direct.direct_num_workers if flagged or direct.direct_num_workers != 1 else None
+        direct.direct_num_workers = workers or asked or usable_cores()
+        return
+    dask = dask_cluster.dask_options(options) if name == "DaskRunner" else None
+    if dask and not dask.address and not dask.scheduler_file:
+        dask.address = cleanup.enter_context(dask_cluster.local_cluster(workers or usable_cores()))
+    elif workers is not None:
+        raise JobError(f"--workers is for this machine; {name} has its own workers and options")
+
+
+def _check_job_endpoint(pipeline: beam.Pipeline) -> None:
+    is_portable = type(pipeline.runner).__name__ == "PortableRunner"
+    if is_portable and not pipeline.options.view_as(groups.PortableOptions).job_endpoint:
+        raise JobError("PortableRunner needs a job server", "name it: --job_endpoint=HOST:PORT")
+
+
+def run(pipeline: beam.Pipeline, announce: Callable[[str], None] | None = None) -> None:
+    """Runs the pipeline to its end. `announce` is told where a Dataflow job can be watched."""
+    engine = prepare(pipeline)
+    result = pipeline.run()
+    if engine.builds_only:
+        return
+    try:
+        if announce and hasattr(result, "job_id"):
+            cloud = pipeline.options.view_as(groups.GoogleCloudOptions)
+            page = f"dataflow/jobs/{cloud.region}/{result.job_id()}?project={cloud.project}"
+            announce(f"the job is at https://console.cloud.google.com/{page}")
+        state = result.wait_until_finish()
+    except KeyboardInterrupt:
+        _cancel(result)
+        raise
+    finally:
+        if engine.is_dask:
+            result.client.close()
+    if state != PipelineState.DONE:
+        raise Error(f"the job on {engine.name} ended as {state}")
+
+
+def _cancel(result: Any) -> None:
+    """Asks the runner to stop, without letting an unreachable one hold up the exit."""
+
+    def ask() -> None:
+        with contextlib.suppress(Exception):
+            result.cancel()
+
+    thread = threading.Thread(target=ask, daemon=True)
+    thread.start()
+    thread.join(_CANCEL_SECONDS)

@@ -1,0 +1,158 @@
+"""Packs this very installation for remote workers, however it was installed.
+
+Nothing is built or downloaded. Where our compiled kernel will load on the workers, they get a
+wheel of the installed files; otherwise a source archive, which they compile.
+"""
+
+import base64
+import hashlib
+import importlib.metadata
+import io
+import platform
+import re
+import tarfile
+import zipfile
+from pathlib import Path
+
+from apache_beam.options import pipeline_options as groups
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from beam_tfrecord.codec import backend
+from beam_tfrecord.errors import JobError
+from beam_tfrecord.version import VERSION
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_STEM = f"beam_tfrecord-{VERSION}"
+_SOURCES = {".py", ".pyi", ".typed", ".c", ".h", ".css"}
+_OUR_NAME = re.compile(r"beam[-_.]tfrecord", re.IGNORECASE)
+_ARM_MACHINE_TYPE = re.compile(r"[a-z]\d+a-")  # t2a-standard-1, c4a-highcpu-8
+_WORKER_GLIBC = 36  # 2.36, in Beam's stock images.
+# These decide the bytes that we write, or read what the launcher has pickled.
+_PINNED = ("isal", "pyarrow", "pydantic")
+_IMAGE_HINT = "build an image from our Dockerfile, and pass --sdk_container_image=IMAGE"
+
+# The kernel is not optional here: a worker that cannot build it must not run slowly, unnoticed.
+_SETUP = """\
+from glob import glob
+from setuptools import Extension, find_packages, setup
+
+kernel = Extension(
+    "beam_tfrecord.codec._kernel",
+    sorted(glob("beam_tfrecord/codec/kernel/*.c")),
+    define_macros=[("Py_LIMITED_API", "0x030B0000")],
+    extra_compile_args=["-O3", "-std=c11", "-fvisibility=hidden"],
+    py_limited_api=True,
+)
+setup(
+    name="beam-tfrecord",
+    version={version!r},
+    packages=find_packages(),
+    package_data={{"": {data!r}}},
+    install_requires={requirements!r},
+    ext_modules=[kernel],
+)
+"""
+
+
+def ship(options: PipelineOptions, folder: str) -> None:
+    """Adds our package, written into `folder`, to what Beam stages, unless the user sees to it."""
+    if _user_provides_us(options):
+        return
+    setup = options.view_as(groups.SetupOptions)
+    workers = options.view_as(groups.WorkerOptions)
+    if workers.use_public_ips is False and not setup.prebuild_sdk_container_engine:
+        raise JobError(
+            "workers without public addresses may be unable to download our dependencies",
+            _IMAGE_HINT,
+            "or, if they do reach a package index, run `pip wheel --no-deps .` in a checkout"
+            " and pass --extra_package=WHEEL",
+        )
+    machine = "aarch64" if _ARM_MACHINE_TYPE.match(workers.machine_type or "") else "x86_64"
+    # Ours goes first, as the user's own packages may depend on it.
+    setup.extra_packages = [str(pack(Path(folder), machine)), *(setup.extra_packages or [])]
+
+
+def _user_provides_us(options: PipelineOptions) -> bool:
+    setup = options.view_as(groups.SetupOptions)
+    portable = options.view_as(groups.PortableOptions)
+    if options.view_as(groups.WorkerOptions).sdk_container_image:
+        return True
+    if portable.environment_type in (None, "DOCKER") and (
+        portable.environment_config or portable.lookup_environment_option("docker_container_image")
+    ):
+        return True
+    if setup.setup_file and (Path(setup.setup_file).parent / _PACKAGE.name).is_dir():
+        return True
+    named = [Path(package).name for package in setup.extra_packages or []]
+    if setup.requirements_file and Path(setup.requirements_file).is_file():
+        lines = Path(setup.requirements_file).read_text(errors="replace").splitlines()
+        named += [line for line in lines if not line.lstrip().startswith("#")]
+    return any(map(_OUR_NAME.search, named))
+
+
+def pack(folder: Path, machine: str) -> Path:
+    """Writes a package that pip installs, with the native kernel, on Linux on `machine`."""
+    files = {
+        path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes()
+        for path in sorted(_PACKAGE.rglob("*"))
+        if path.suffix in _SOURCES
+    }
+    kernel = Path(backend.KERNEL.__file__ or "").read_bytes() if backend.KERNEL else b""
+    glibc = [int(minor) for minor in re.findall(rb"GLIBC_2\.(\d+)", kernel)]
+    if not glibc or max(glibc) > _WORKER_GLIBC or platform.machine() != machine:
+        return _write_source_archive(folder, files)
+    files["beam_tfrecord/codec/_kernel.abi3.so"] = kernel
+    return _write_wheel(folder, files, f"cp311-abi3-manylinux_2_{max(17, *glibc)}_{machine}")
+
+
+def _requirements() -> list[str]:
+    try:
+        declared = importlib.metadata.requires("beam-tfrecord") or []
+    except importlib.metadata.PackageNotFoundError:
+        raise JobError(
+            "beam-tfrecord is not installed, so it cannot be sent to the workers",
+            "from its checkout: pip install .",
+            f"or {_IMAGE_HINT}",
+        ) from None
+    pins = [f"{name}=={importlib.metadata.version(name).partition('+')[0]}" for name in _PINNED]
+    return [
+        line for line in declared if "extra ==" not in line and not line.startswith(_PINNED)
+    ] + pins
+
+
+def _write_wheel(folder: Path, files: dict[str, bytes], tag: str) -> Path:
+    info = f"{_STEM}.dist-info"
+    metadata = ["Metadata-Version: 2.1", "Name: beam-tfrecord", f"Version: {VERSION}"]
+    metadata += [f"Requires-Dist: {requirement}" for requirement in _requirements()]
+    wheel = ["Wheel-Version: 1.0", "Generator: beam-tfrecord", "Root-Is-Purelib: false"]
+    files = files | {
+        f"{info}/METADATA": _lines(metadata),
+        f"{info}/WHEEL": _lines([*wheel, f"Tag: {tag}"]),
+    }
+    record = [f"{name},sha256={_digest(data)},{len(data)}" for name, data in files.items()]
+    files[f"{info}/RECORD"] = _lines([*record, f"{info}/RECORD,,"])
+    path = folder / f"{_STEM}-{tag}.whl"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return path
+
+
+def _write_source_archive(folder: Path, files: dict[str, bytes]) -> Path:
+    patterns = sorted(f"*{suffix}" for suffix in _SOURCES)
+    setup = _SETUP.format(version=VERSION, data=patterns, requirements=_requirements())
+    path = folder / f"{_STEM}.tar.gz"
+    with tarfile.open(path, "w:gz") as archive:
+        for name, data in (files | {"setup.py": setup.encode()}).items():
+            member = tarfile.TarInfo(f"{_STEM}/{name}")
+            member.size, member.mtime = len(data), int(_PACKAGE.stat().st_mtime)
+            archive.addfile(member, io.BytesIO(data))
+    return path
+
+
+def _lines(lines: list[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _digest(data: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
