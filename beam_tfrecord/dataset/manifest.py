@@ -145,4 +145,4 @@ def load(folder: str) -> Manifest | None:
 
 def is_being_written(folder: str) -> bool:
     """Whether a run into this folder is under way, or stopped before its end."""
-    return bool(storage.list_files(storage.join(folder, STAGING), recursive=False))
+    return bool(storage.list_files(storage.join(folder, STAGING)))

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Pos
 from beam_tfrecord.errors import show
 from beam_tfrecord.job.base import KeyProblem, Model, Number, Path, Paths, Seed, Size, Text, Texts
 from beam_tfrecord.job.feature import Feature
+from beam_tfrecord.job.problems import explained
 
 Compression = Literal["none", "gzip", "zlib"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -91,7 +92,9 @@ class Input(Model):
 
     def paths_by_split(self) -> dict[str | None, tuple[str, ...]]:
         """The paths under their split's name, or under None if files do not name the splits."""
-        return {**self.paths} if isinstance(self.paths, dict) else {None: self.paths}  # type: ignore[dict-item]
+        if isinstance(self.paths, dict):
+            return dict(self.paths.items())
+        return {None: self.paths}
 
 
 class Group(Model):
@@ -168,6 +171,8 @@ class Output(Model):
         for key in ("index", "tfds"):
             if getattr(self, key) and self.compression != "none":
                 raise KeyProblem(key, f"the readers of {key} take only uncompressed shards")
+        if self.tfds and self.mode == "append":
+            raise KeyProblem("tfds", "TFDS cannot find appended shards; use mode: overwrite")
         return self
 
 
@@ -207,8 +212,6 @@ class Job(Model):
     max_record_size: Annotated[Size, Field(le=_LARGEST_RECORD_BYTES)] = 64_000_000
 
     def __init__(self, **keys: Any) -> None:
-        from beam_tfrecord.job.problems import explained
-
         with explained():
             super().__init__(**keys)
 
@@ -218,9 +221,9 @@ class Job(Model):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Job":
         """Reads a job file. Relative paths in it start at its folder."""
-        from beam_tfrecord.job.draft import Draft
+        from beam_tfrecord.job.draft import load_file  # It needs this module.
 
-        return Draft.from_file(path).finish()
+        return load_file(path)
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
@@ -238,6 +241,10 @@ class Job(Model):
                 "split", "with splits in input.paths, split divides the one named train"
             )
         return self
+
+    def all_features(self) -> list[Feature]:
+        """The entries of `features` and of `feature_lists`."""
+        return [*(self.features or {}).values(), *(self.feature_lists or {}).values()]
 
     def bad_rows_allowed(self, rows_read: int) -> int:
         if isinstance(self.max_bad_rows, int):

@@ -1,0 +1,136 @@
+"""A job being put together from a file, flags and keyword arguments."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, Self
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import JobError, show, suggest
+from beam_tfrecord.job import yaml_text
+from beam_tfrecord.job.model import Input, Job, Output
+from beam_tfrecord.job.problems import explained
+from beam_tfrecord.job.yaml_text import KeyPath
+
+LARGEST_FILE_BYTES = 16_000_000
+
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_STEP = rf'{_QUOTED}|[^.="][^.=]*'
+# A setting that is given takes the place of those that it cannot stand beside.
+_REPLACES: dict[KeyPath, tuple[str, ...]] = {
+    ("output", "num_shards"): ("shard_size",),
+    ("output", "shard_size"): ("num_shards",),
+    ("split", "fractions"): ("column", "before", "rest"),
+    ("split", "column"): ("fractions", "key", "seed"),
+}
+
+
+def _unquote(step: str) -> str:
+    try:
+        return str(json.loads(step)) if step.startswith('"') else step
+    except ValueError:
+        raise JobError(f"{show(step)} is not a properly quoted name") from None
+
+
+def load_file(path: str | os.PathLike[str]) -> Job:
+    """The job in a YAML file. Relative paths start at the file's folder."""
+    path = storage.absolute(os.fspath(path))
+    source = storage.display(path)
+    try:
+        with storage.open_read(path) as file:
+            text = file.read(LARGEST_FILE_BYTES + 1)
+    except OSError as error:
+        raise JobError(f"cannot read the job file {source}: {error.strerror or error}") from None
+    if len(text) > LARGEST_FILE_BYTES:
+        raise JobError(f"{source}: a job file can have at most {LARGEST_FILE_BYTES:,} bytes")
+    document = yaml_text.parse(text, source)
+
+    def origin(key: KeyPath) -> str:
+        lines = (document.lines.get(key[:length]) for length in range(len(key), 0, -1))
+        return next((f"{source}, line {line}" for line in lines if line), source)
+
+    with explained(origin):
+        keys = {} if document.value is None else document.value
+        return Job.model_validate(keys, context={"folder": storage.parent(path)})
+
+
+class Draft:
+    """A job with changes on top. Relative paths in them start at the working directory."""
+
+    def __init__(self, job: Job | None = None) -> None:
+        self._keys: dict[str, Any] = job.to_dict() if job else {}
+        self._origins: dict[KeyPath, str] = {}
+
+    def set(self, path: tuple[str, ...], value: Any, origin: str | None = None) -> Self:
+        holder = self._keys
+        for step in path[:-1]:
+            inner = holder.get(step)
+            if isinstance(inner, str) and len(path) > 2 and step == path[1]:
+                inner = {"type": inner}  # The short form of a feature.
+            holder[step] = holder = dict(inner) if isinstance(inner, dict) else {}
+        for rival in _REPLACES.get(path, ()):
+            if (*path[:-1], rival) not in self._origins:
+                holder.pop(rival, None)
+        if path == ("output", "compression") and value == "none":
+            holder.pop("compression_level", None)
+        holder[path[-1]] = value
+        self._origins[path] = origin or ""
+        return self
+
+    def assign(self, assignment: str) -> Self:
+        """Takes the KEY=VALUE of `--set`. A name with a dot in it goes in double quotes."""
+        origin = f"--set {show(assignment)}"
+        match = re.fullmatch(rf"((?:{_STEP})(?:\.(?:{_STEP}))*)=(.*)", assignment, re.DOTALL)
+        if not match:
+            raise JobError(f"{origin}: expected KEY=VALUE, such as input.csv.header=false")
+        path = tuple(map(_unquote, re.findall(_STEP, match[1])))
+        # One character needs no quotes, though YAML has a use for , | " and #.
+        alone = len(match[2]) == 1 and not match[2].isalnum() and match[2] != "~"
+        return self.set(
+            path, match[2] if alone else yaml_text.parse(match[2], origin).value, origin
+        )
+
+    def add_feature(self, assignment: str) -> Self:
+        """Takes the NAME=SPEC of `--feature`, and leaves the other features as they would be."""
+        origin = f"--feature {show(assignment)}"
+        match = re.fullmatch(rf"({_QUOTED}|[^=]+)=(.*)", assignment, re.DOTALL)
+        if not match:
+            raise JobError(f"{origin}: expected NAME=SPEC, such as zip=bytes")
+        name, spec = _unquote(match[1]), yaml_text.parse(match[2], origin).value
+        lists, group = self._keys.get("feature_lists"), self._keys.get("group")
+        if isinstance(lists, dict) and name in lists:
+            return self.set(("feature_lists", name), spec, origin)
+        if self._keys.get("features") is None:
+            key = group.get("key") if isinstance(group, dict) else None
+            if key:
+                self._keys["features"] = {n: {} for n in (key if isinstance(key, list) else [key])}
+            elif lists:
+                self._keys["other_columns"] = "keep"
+            else:
+                self._keys["features"] = {"*": {}}
+        return self.set(("features", name), spec, origin)
+
+    def update(self, settings: Mapping[str, Any]) -> Self:
+        """Takes keyword arguments: keys of the job, or of its `input` or `output`."""
+        sections: dict[str, tuple[str, ...]] = {
+            **dict.fromkeys(Input.model_fields, ("input",)),
+            **dict.fromkeys(Output.model_fields, ("output",)),
+            **dict.fromkeys(Job.model_fields, ()),
+        }
+        for key, value in settings.items():
+            if key not in sections:
+                raise JobError(f"unknown setting {show(key)}{suggest(key, sections)}")
+            if value is not None:
+                self.set((*sections[key], key), value)
+        return self
+
+    def _origin(self, key: KeyPath) -> str | None:
+        for path, origin in reversed(self._origins.items()):
+            if path[: len(key)] == key[: len(path)]:
+                return origin
+        return None
+
+    def finish(self) -> Job:
+        with explained(self._origin):
+            return Job.model_validate(self._keys)

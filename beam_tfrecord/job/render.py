@@ -1,0 +1,58 @@
+"""A job as a YAML file, and the job file's JSON Schema."""
+
+import json
+from typing import Any
+
+import yaml
+
+from beam_tfrecord.job.feature import FeatureType
+from beam_tfrecord.job.model import Job
+
+_FEATURE_TYPES = {"enum": list(FeatureType.__args__)}  # type: ignore[attr-defined]
+_ON = {"enum": [True]}
+# What each model's `_expand` accepts in place of a mapping.
+_SHORT_FORMS: dict[str, list[dict[str, Any]]] = {
+    "Feature": [_FEATURE_TYPES, {"type": "null"}],
+    "Input": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}],
+    "Output": [{"type": "string"}],
+    "ReadFile": [_ON],
+    "Time": [_ON, {"type": "string"}],
+    "Vocabulary": [{"enum": [True, "auto"]}],
+}
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.Node:
+        return self.represent_scalar(
+            "tag:yaml.org,2002:str", text, None if text.isprintable() else '"'
+        )
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def to_yaml(job: Job) -> str:
+    """The job's file. Paths are in full, so it works wherever it is saved."""
+    keys = job.to_dict()
+    for section in ("features", "feature_lists"):
+        for name, feature in keys.get(section, {}).items():
+            if list(feature) == ["type"]:
+                keys[section][name] = feature["type"]
+    node = _Dumper(None, sort_keys=False, default_flow_style=None).represent_data(keys)  # type: ignore[arg-type]
+    for _, section_node in node.value:
+        if isinstance(section_node, yaml.MappingNode):
+            section_node.flow_style = False
+    node.flow_style = False  # type: ignore[attr-defined]
+    return str(yaml.serialize(node, Dumper=_Dumper, allow_unicode=True, width=100))
+
+
+def json_schema() -> str:
+    """What editors need to complete and check a job file."""
+    schema = Job.model_json_schema()
+    for name, forms in _SHORT_FORMS.items():
+        schema["$defs"][name] = {"anyOf": [schema["$defs"][name], *forms]}
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(dialect | schema, indent=1) + "\n"
