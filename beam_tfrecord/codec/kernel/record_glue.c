@@ -1,3 +1,194 @@
+/* Python's side of the encoder and the framing. codec/record_twin.py documents each function. */
 #include <Python.h>
 
-PyMethodDef record_methods[] = {{NULL, NULL, 0, NULL}};
+#include "arrow_import.h"
+#include "framing.h"
+
+static const char *crc_choice;
+
+/* Runs with the GIL held, before any kernel that sums. */
+static void prepare_crc(void) {
+  if (!crc_choice) crc_choice = choose_crc(true);
+}
+
+static PyObject *crc_name(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+  prepare_crc();
+  return PyUnicode_FromString(crc_choice);
+}
+
+static PyObject *allow_hardware_crc(PyObject *Py_UNUSED(module), PyObject *allowed) {
+  crc_choice = choose_crc(allowed == Py_True);
+  Py_RETURN_NONE;
+}
+
+/* Calls `allocate` for a buffer of `bytes`, and opens `view` on it. */
+static PyObject *new_buffer(PyObject *allocate, int64_t bytes, Py_buffer *view) {
+  PyObject *buffer = PyObject_CallFunction(allocate, "L", (long long)bytes);
+  if (buffer && PyObject_GetBuffer(buffer, view, PyBUF_WRITABLE) < 0) Py_CLEAR(buffer);
+  return buffer;
+}
+
+static PyObject *new_starts(int64_t records, int64_t **starts) {
+  PyObject *array = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)(records + 1) * 8);
+  if (array) *starts = (int64_t *)(void *)PyByteArray_AsString(array);
+  return array;
+}
+
+/* Fills `column` from a (key, array) pair. `owners` keeps the exported buffers alive. */
+static bool read_column(PyObject *pair, int64_t rows, bool is_feature_list, PyObject *owners,
+                        Column *column) {
+  PyObject *key, *source;
+  if (!PyArg_ParseTuple(pair, "SO", &key, &source)) return false;
+  column->key = (const uint8_t *)PyBytes_AsString(key);
+  column->key_bytes = PyBytes_Size(key);
+  PyObject *capsules = PyObject_CallMethod(source, "__arrow_c_array__", NULL);
+  if (!capsules) return false;
+  int failed = PyList_Append(owners, capsules);
+  Py_DECREF(capsules);
+  PyObject *first, *second;
+  if (failed || !PyArg_ParseTuple(capsules, "OO", &first, &second)) return false;
+  const struct ArrowSchema *schema = PyCapsule_GetPointer(first, "arrow_schema");
+  const struct ArrowArray *array = PyCapsule_GetPointer(second, "arrow_array");
+  if (!schema || !array) return false;
+  if (array->length != rows) {
+    PyErr_Format(PyExc_ValueError, "%R does not have %lld rows", key, (long long)rows);
+    return false;
+  }
+  if (import_column(schema, array, is_feature_list, column)) return true;
+  PyErr_Format(PyExc_TypeError, "%R has a type that cannot be encoded", key);
+  return false;
+}
+
+static bool read_columns(PyObject *features, PyObject *lists, PyObject *owners, Batch *batch) {
+  for (int64_t i = 0; i < batch->features + batch->feature_lists; i++) {
+    bool is_list = i >= batch->features;
+    PyObject *pair = is_list ? PyList_GetItem(lists, i - batch->features) : PyList_GetItem(features, i);
+    if (!pair || !read_column(pair, batch->rows, is_list, owners, &batch->columns[i])) return false;
+  }
+  return true;
+}
+
+static PyObject *encode_batch(Batch *batch, int64_t *starts, PyObject *allocate) {
+  const Column *unfit;
+  Py_BEGIN_ALLOW_THREADS
+  unfit = measure_records(batch, starts);
+  Py_END_ALLOW_THREADS
+  if (unfit) {
+    const char *fault = unfit->indices ? "an index outside its dictionary" : "a null inside a list";
+    return PyErr_Format(PyExc_ValueError, "b'%s' has %s", unfit->key, fault);
+  }
+  Py_buffer view;
+  PyObject *data = new_buffer(allocate, starts[batch->rows], &view);
+  if (!data) return NULL;
+  Py_BEGIN_ALLOW_THREADS
+  write_records(batch, starts, view.buf);
+  Py_END_ALLOW_THREADS
+  PyBuffer_Release(&view);
+  return data;
+}
+
+static PyObject *encode_records(PyObject *Py_UNUSED(module), PyObject *args) {
+  Py_ssize_t rows;
+  PyObject *features, *lists, *allocate;
+  if (!PyArg_ParseTuple(args, "nO!OO", &rows, &PyList_Type, &features, &lists, &allocate)) return NULL;
+  if (rows < 0 || rows > PY_SSIZE_T_MAX / 32) return PyErr_Format(PyExc_ValueError, "%zd rows", rows);
+  prepare_crc();
+  Batch batch = {.rows = rows, .features = PyList_Size(features), .is_sequence = lists != Py_None};
+  if (batch.is_sequence && (batch.feature_lists = PyList_Size(lists)) < 0) return NULL;
+  batch.columns = PyMem_Calloc((size_t)(batch.features + batch.feature_lists), sizeof(Column));
+  batch.feature_bytes = PyMem_Calloc((size_t)rows, 2 * sizeof(int64_t));
+  int64_t *starts = NULL;
+  PyObject *owners = PyList_New(0), *offsets = new_starts(rows, &starts), *result = NULL;
+  if (!batch.columns || !batch.feature_bytes || !owners || !offsets) {
+    PyErr_NoMemory();
+  } else if (read_columns(features, lists, owners, &batch)) {
+    batch.list_bytes = batch.feature_bytes + rows;
+    PyObject *data = encode_batch(&batch, starts, allocate);
+    if (data) result = Py_BuildValue("NO", data, offsets);
+  }
+  Py_XDECREF(owners);
+  Py_XDECREF(offsets);
+  PyMem_Free(batch.columns);
+  PyMem_Free(batch.feature_bytes);
+  return result;
+}
+
+/* Whether `offsets` are int64 that cut `data` into pieces of at least `least_bytes`. */
+bool check_offsets(const Py_buffer *data, const Py_buffer *offsets, int64_t least_bytes) {
+  const int64_t *at = offsets->buf, count = offsets->len / 8 - 1;
+  bool sound = count >= 0 && (uintptr_t)at % 8 == 0 && at[0] >= 0 && at[count] <= data->len;
+  for (int64_t i = 0; sound && i < count; i++) {
+    sound = at[i + 1] >= at[i] && at[i + 1] - at[i] >= least_bytes;
+  }
+  if (!sound) PyErr_SetString(PyExc_ValueError, "the offsets do not fit the data");
+  return sound;
+}
+
+static PyObject *frame_payloads(const uint8_t *payloads, const int64_t *bounds, int64_t count,
+                                PyObject *allocate) {
+  Py_buffer view;
+  int64_t *starts = NULL, bytes = bounds[count] - bounds[0] + count * FRAMING_BYTES;
+  PyObject *offsets = new_starts(count, &starts);
+  PyObject *data = offsets ? new_buffer(allocate, bytes, &view) : NULL;
+  if (!data) {
+    Py_XDECREF(offsets);
+    return NULL;
+  }
+  Py_BEGIN_ALLOW_THREADS
+  uint8_t *out = view.buf;
+  starts[0] = 0;
+  for (int64_t i = 0; i < count; i++) {
+    int64_t length = bounds[i + 1] - bounds[i];
+    if (length) memcpy(out + starts[i] + HEADER_BYTES, payloads + bounds[i], (size_t)length);
+    starts[i + 1] = starts[i] + length + FRAMING_BYTES;
+  }
+  seal_records(out, starts, count);
+  Py_END_ALLOW_THREADS
+  PyBuffer_Release(&view);
+  return Py_BuildValue("NN", data, offsets);
+}
+
+static PyObject *frame_records(PyObject *Py_UNUSED(module), PyObject *args) {
+  Py_buffer data, offsets;
+  PyObject *allocate, *result = NULL;
+  if (!PyArg_ParseTuple(args, "y*y*O", &data, &offsets, &allocate)) return NULL;
+  prepare_crc();
+  if (check_offsets(&data, &offsets, 0)) {
+    result = frame_payloads(data.buf, offsets.buf, offsets.len / 8 - 1, allocate);
+  }
+  PyBuffer_Release(&data);
+  PyBuffer_Release(&offsets);
+  return result;
+}
+
+static PyObject *scan_records(PyObject *Py_UNUSED(module), PyObject *args) {
+  Py_buffer data;
+  int check_payloads;
+  if (!PyArg_ParseTuple(args, "y*p", &data, &check_payloads)) return NULL;
+  prepare_crc();
+  /* Room for the most records there can be. Pages that stay unused are never touched. */
+  int64_t *starts = PyMem_Malloc(((size_t)data.len / FRAMING_BYTES + 1) * sizeof(int64_t));
+  PyObject *result = NULL;
+  if (starts) {
+    FrameStatus status;
+    int64_t found, sound;
+    Py_BEGIN_ALLOW_THREADS
+    found = find_records(data.buf, data.len, starts, &status);
+    sound = check_payloads ? count_sound_records(data.buf, starts, found) : found;
+    Py_END_ALLOW_THREADS
+    PyObject *offsets = PyByteArray_FromStringAndSize((char *)starts, (Py_ssize_t)(sound + 1) * 8);
+    result = Py_BuildValue("Ni", offsets, (int)(sound < found ? FRAME_BAD_PAYLOAD : status));
+  }
+  PyMem_Free(starts);
+  PyBuffer_Release(&data);
+  return starts ? result : PyErr_NoMemory();
+}
+
+PyMethodDef record_methods[] = {
+    {"allow_hardware_crc", allow_hardware_crc, METH_O, NULL},
+    {"crc_name", crc_name, METH_NOARGS, NULL},
+    {"encode_records", encode_records, METH_VARARGS, NULL},
+    {"frame_records", frame_records, METH_VARARGS, NULL},
+    {"scan_records", scan_records, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
