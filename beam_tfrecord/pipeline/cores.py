@@ -16,7 +16,7 @@ def _words(path: Path) -> list[str]:
 def _quotas(root: Path, membership: Path) -> Iterator[float]:
     """The CPU limits, in cores, of our control group and those above it, in either version."""
     groups = {Path(line.split(":", 2)[-1].lstrip("/")) for line in _words(membership)}
-    for group in {Path(), *groups, *(parent for group in groups for parent in group.parents)}:
+    for group in {Path(), *groups, *(above for ours in groups for above in ours.parents)}:
         old = root / "cpu" / group
         for limit in (
             _words(root / group / "cpu.max"),

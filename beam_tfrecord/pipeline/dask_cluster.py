@@ -64,6 +64,6 @@ def _check_versions(versions: dict[str, str | None]) -> None:
     if wrong:
         found = ", ".join(sorted({version or "none" for version in wrong.values()}))
         raise JobError(
-            f"the Dask cluster needs beam-tfrecord {VERSION}, and has {found} on {show_some(wrong)}",
+            f"Dask needs beam-tfrecord {VERSION}, and has {found} on {show_some(wrong)}",
             "on the scheduler and every worker, from a checkout: pip install '.[dask]'",
         )

@@ -11,14 +11,11 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_tfrecord.errors import JobError, show, suggest
 from beam_tfrecord.pipeline.quiet import silenced
+from beam_tfrecord.storage.remote import missing_extra
 
 DASK_MODULE = "apache_beam.runners.dask.dask_runner"
 
-_STORE_OPTIONS = (
-    pipeline_options.S3Options,
-    pipeline_options.AzureOptions,
-    pipeline_options.HadoopFileSystemOptions,
-)
+_AWS_OPTIONS = (pipeline_options.AwsOptions, pipeline_options.S3Options)
 _GOOGLE_STORE_OPTIONS = ("project", "no_auth", "gcp_oauth_scopes", "gcs_custom_audit_entries")
 
 
@@ -35,14 +32,6 @@ def _parser() -> argparse.ArgumentParser:
     for group in PipelineOptions.__subclasses__():
         group._add_argparse_args(parser)
     return parser
-
-
-def missing_extra(what: str, extra: str) -> JobError:
-    return JobError(
-        f"{what} needs packages that are not installed",
-        f"from a checkout: pip install '.[{extra}]'",
-        f"from anywhere:   pip install 'apache-beam[{extra}]'",
-    )
 
 
 def import_dask_runner() -> Any:
@@ -85,7 +74,7 @@ def storage_options(options: PipelineOptions) -> dict[str, Any]:
     """The options that object stores need, for `storage.configure` on a worker."""
     google = options.view_as(pipeline_options.GoogleCloudOptions)
     chosen = {name: getattr(google, name) for name in _GOOGLE_STORE_OPTIONS}
-    for view in map(options.view_as, _STORE_OPTIONS):
+    for view in map(options.view_as, _AWS_OPTIONS):
         chosen |= {name: getattr(view, name) for name in view._visible_option_list()}
     return {name: value for name, value in chosen.items() if value not in (None, False)}
 

@@ -24,11 +24,11 @@ from beam_tfrecord.pipeline.options import (
     DASK_MODULE,
     import_dask_runner,
     launcher_storage_options,
-    missing_extra,
     parse_options,
     storage_options,
 )
 from beam_tfrecord.pipeline.quiet import silenced
+from beam_tfrecord.storage.remote import missing_extra
 
 __all__ = [
     "Engine",

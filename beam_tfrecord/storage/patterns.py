@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from beam_tfrecord import storage
 from beam_tfrecord.storage.base import Entry
+from beam_tfrecord.storage.objects import ObjectStore
 
 _MAGIC = re.compile(r"[*?\[]")
 
@@ -44,10 +45,20 @@ def fixed_part(pattern: str) -> str:
     return folder
 
 
+def _remote_candidates(folder: str, pattern: str) -> list[Entry]:
+    """An object store lists only the names that start as the pattern does: `2025-01-*`."""
+    store = storage._store(folder)
+    if not isinstance(store, ObjectStore):
+        return storage.list_files(folder)
+    return store.list_starting(storage.join(folder, _MAGIC.split(pattern)[0]))
+
+
 def _candidates(folder: str, patterns: Sequence[str]) -> list[Entry]:
     """The files that might match. Local folders that cannot are never entered."""
-    if storage.is_remote(folder) or not patterns or patterns[0] == "**":
+    if not patterns or patterns[0] == "**":
         return storage.list_files(folder)
+    if storage.is_remote(folder):
+        return _remote_candidates(folder, patterns[0])
     entries: list[Entry] = []
     for child in os.listdir(folder) if os.path.isdir(folder) else ():
         if _matches(patterns[:1], [child]):

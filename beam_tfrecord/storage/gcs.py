@@ -1,0 +1,137 @@
+"""Google Cloud Storage, through Google's client."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import google.auth
+from google.auth import exceptions as auth_exceptions
+from google.cloud.storage import Client
+from google.cloud.storage.fileio import BlobWriter
+from google.cloud.storage.retry import DEFAULT_RETRY
+from requests.adapters import HTTPAdapter
+
+from beam_tfrecord.storage.base import Entry
+from beam_tfrecord.storage.service import POOL_SIZE, Address, Fault, Fetched
+from beam_tfrecord.storage.streams import PART_BYTES
+
+RETRY = DEFAULT_RETRY.with_delay(initial=0.25, maximum=8).with_timeout(90)
+
+_CONTENT_TYPE = "application/octet-stream"
+_FAULTS = {401: Fault.CREDENTIALS, 403: Fault.DENIED, 404: Fault.MISSING}
+
+
+def _status(error: Exception) -> Any:
+    return getattr(error, "code", getattr(getattr(error, "response", None), "status_code", None))
+
+
+def _client(options: Mapping[str, Any]) -> Any:
+    """With no credentials, one for public buckets; Beam would first wait 19 s for some."""
+    if options.get("no_auth") or os.environ.get("STORAGE_EMULATOR_HOST"):
+        return Client.create_anonymous_client()
+    try:
+        credentials, _ = google.auth.default()
+    except auth_exceptions.DefaultCredentialsError:
+        if os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
+            raise
+        return Client.create_anonymous_client()
+    if not options:  # A reading command, which has not paid for importing Beam.
+        return Client(project=None, credentials=credentials)
+    from apache_beam.io.gcp.gcsio import create_storage_client
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    return create_storage_client(PipelineOptions([], **options))
+
+
+class Gcs:
+    """A `Service`. An entry's stamp is the object's generation."""
+
+    deletes_per_call = 1  # A batch is not retried item by item.
+    credentials_advice = (
+        "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
+    )
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._client = _client(options)
+        if not self._client._http.is_mtls:  # Which has an adapter of its own.
+            for scheme in ("http://", "https://"):
+                self._client._http.mount(scheme, HTTPAdapter(pool_maxsize=POOL_SIZE))
+
+    def _blob(self, address: Address) -> Any:
+        return self._client.bucket(address.bucket).blob(address.key)
+
+    def fault(self, error: Exception) -> Fault:
+        if isinstance(error, auth_exceptions.RefreshError | auth_exceptions.InvalidOperation):
+            return Fault.CREDENTIALS  # The latter is an anonymous client's answer to a 401.
+        if _status(error) == 404 and "bucket does not exist" in str(error):
+            return Fault.NO_BUCKET
+        return _FAULTS.get(_status(error), Fault.OTHER)
+
+    def head(self, address: Address) -> Entry:
+        blob = self._blob(address)
+        blob.reload(retry=RETRY)
+        return Entry(str(address), blob.size, str(blob.generation))
+
+    def list(self, prefix: Address, recursive: bool) -> Iterator[Entry]:
+        for blob in self._client.list_blobs(
+            prefix.bucket,
+            prefix=prefix.key,
+            delimiter=None if recursive else "/",
+            fields="items(name,size,generation),nextPageToken",
+            retry=RETRY,
+        ):
+            yield Entry(str(prefix._replace(key=blob.name)), blob.size, str(blob.generation))
+
+    def get(self, address: Address, start: int, end: int) -> Fetched:
+        blob = self._blob(address)
+        try:
+            # Raw, because an object stored with Content-Encoding has no ranges once inflated.
+            data = blob.download_as_bytes(
+                start=start,
+                end=end - 1,
+                raw_download=True,
+                single_shot_download=True,
+                checksum=None,
+                retry=RETRY,
+            )
+        except Exception as error:
+            if _status(error) == 416:
+                return Fetched(b"", frozenset())
+            raise
+        # A unit that runs twice writes the same bytes again, as a new generation.
+        return Fetched(data, frozenset(str(m) for m in (blob.generation, blob.crc32c) if m))
+
+    def put(self, address: Address, data: bytes) -> None:
+        self._blob(address).upload_from_string(data, content_type=_CONTENT_TYPE, retry=RETRY)
+
+    def begin_upload(self, address: Address) -> "_ResumableUpload":
+        return _ResumableUpload(self._blob(address))
+
+    def copy(self, source: Address, destination: Address) -> None:
+        old, new = self._blob(source), self._blob(destination)
+        token, _, _ = new.rewrite(old, retry=RETRY)
+        while token:  # A large object takes several calls.
+            token, _, _ = new.rewrite(old, token=token, retry=RETRY)
+
+    def delete(self, addresses: Sequence[Address]) -> None:
+        (address,) = addresses
+        self._blob(address).delete(retry=RETRY)
+
+
+class _Writer(BlobWriter):  # type: ignore[misc]
+    def __del__(self) -> None:
+        """A file closes when it is collected, and here that would publish half an object."""
+
+
+class _ResumableUpload:
+    def __init__(self, blob: Any) -> None:
+        self._writer = _Writer(blob, PART_BYTES, retry=RETRY, content_type=_CONTENT_TYPE)
+
+    def send(self, part: bytes) -> None:
+        self._writer.write(part)
+
+    def finish(self) -> None:
+        self._writer.close()
+
+    def abort(self) -> None:
+        self._writer.terminate()

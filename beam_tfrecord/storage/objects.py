@@ -1,0 +1,97 @@
+"""A `Store` on any object service: what `gs://` and `s3://` have in common."""
+
+import contextlib
+import errno
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import BinaryIO, TypeVar, cast
+
+from beam_tfrecord.storage.base import Entry
+from beam_tfrecord.storage.service import CONNECTIONS, Address, Service, explained
+from beam_tfrecord.storage.streams import ObjectReader, ObjectWriter
+
+Item = TypeVar("Item")
+
+
+def _each(function: Callable[[Item], None], items: Iterable[Item]) -> None:
+    """Calls `function` on all items, several at a time. The first failure cancels the rest."""
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        list(pool.map(function, items))
+
+
+class ObjectStore:
+    """Safe to share between threads. A folder is the objects whose names start with it and `/`."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def stat(self, path: str) -> Entry | None:
+        address = Address.of(path)
+        if not address.key or address.key.endswith("/"):
+            return None
+        try:
+            with explained(self._service, address):
+                return self._service.head(address)
+        except FileNotFoundError:
+            return None
+
+    def list_files(self, folder: str, recursive: bool) -> list[Entry]:
+        return self.list_starting(folder.rstrip("/") + "/", recursive)
+
+    def list_starting(self, prefix: str, recursive: bool = True) -> list[Entry]:
+        """The files whose paths start with `prefix`, which may end in the middle of a name."""
+        # Consoles make an empty object named "folder/" to show a folder.
+        return [entry for entry in self._list(prefix, recursive) if not entry.path.endswith("/")]
+
+    def _list(self, prefix: str, recursive: bool) -> list[Entry]:
+        address = Address.of(prefix)
+        with explained(self._service, address, key_may_be_missing=False):
+            return list(self._service.list(address, recursive))
+
+    def open(self, path: str, size: int | None) -> BinaryIO:
+        return cast(BinaryIO, ObjectReader(self._service, Address.of(path), size))
+
+    @contextlib.contextmanager
+    def create(self, path: str, durable: bool) -> Iterator[BinaryIO]:
+        writer = ObjectWriter(self._service, Address.of(path))
+        try:
+            yield cast(BinaryIO, writer)
+            writer.publish()
+        except BaseException:
+            writer.discard()
+            raise
+
+    def sync(self, path: str) -> None:
+        """An object is durable from the moment that it appears."""
+
+    def rename(self, moves: Sequence[tuple[str, str]]) -> None:
+        """Copies inside the service. No source goes before every copy has succeeded."""
+        pairs = [(Address.of(old), Address.of(new)) for old, new in moves if old != new]
+        _each(self._copy, pairs)
+        self.delete([str(source) for source, _ in pairs])
+
+    def _copy(self, pair: tuple[Address, Address]) -> None:
+        source, destination = pair
+        if source.scheme != destination.scheme:
+            raise OSError(errno.EXDEV, "cannot be moved to another kind of store", str(source))
+        with explained(self._service, source):
+            self._service.copy(source, destination)
+
+    def delete(self, paths: Sequence[str]) -> None:
+        buckets: dict[str, list[Address]] = {}
+        for address in map(Address.of, paths):
+            buckets.setdefault(address.bucket, []).append(address)
+        most = self._service.deletes_per_call
+        batches = [
+            addresses[start : start + most]
+            for addresses in buckets.values()
+            for start in range(0, len(addresses), most)
+        ]
+        _each(self._delete, batches)
+
+    def _delete(self, batch: list[Address]) -> None:
+        with contextlib.suppress(FileNotFoundError), explained(self._service, batch[0]):
+            self._service.delete(batch)
+
+    def delete_tree(self, folder: str) -> None:
+        self.delete([entry.path for entry in self._list(folder.rstrip("/") + "/", True)])

@@ -1,0 +1,152 @@
+"""Amazon S3 and its look-alikes, through boto3."""
+
+import itertools
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import boto3
+from boto3.s3.transfer import TransferConfig
+from botocore import exceptions
+from botocore.config import Config
+
+from beam_tfrecord.storage.base import Entry
+from beam_tfrecord.storage.service import POOL_SIZE, Address, Fault, Fetched
+
+ATTEMPTS = 6
+# One call copies at most 5 GB. Larger objects are copied in parts, also inside the service.
+COPY_PART_BYTES = 1 << 30
+
+_FAULTS = {
+    "404": Fault.MISSING,
+    "NoSuchKey": Fault.MISSING,
+    "NoSuchBucket": Fault.NO_BUCKET,
+    "403": Fault.DENIED,
+    "AccessDenied": Fault.DENIED,
+    "ExpiredToken": Fault.CREDENTIALS,
+    "InvalidAccessKeyId": Fault.CREDENTIALS,
+    "InvalidToken": Fault.CREDENTIALS,
+    "SignatureDoesNotMatch": Fault.CREDENTIALS,
+}
+
+
+def _code(error: Any) -> str:
+    return str(error.response.get("Error", {}).get("Code"))
+
+
+def _where(address: Address) -> dict[str, str]:
+    return {"Bucket": address.bucket, "Key": address.key}
+
+
+def _client_settings(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Beam's `--aws_...` and `--s3_...` options, read as Beam reads them."""
+    if not any(name.startswith(("aws_", "s3_")) for name in options):
+        return {}
+    from apache_beam.io.aws.clients import client_options
+    from apache_beam.options.pipeline_options import S3Options
+
+    settings = client_options.get_client_kwargs(dict(options), S3Options)
+    return {**settings, "api_version": options.get("s3_api_version")}
+
+
+class S3:
+    """A `Service`. An entry's stamp is the object's ETag."""
+
+    deletes_per_call = 1000
+    credentials_advice = "run `aws configure`, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        config = Config(
+            retries={"mode": "standard", "total_max_attempts": ATTEMPTS},
+            max_pool_connections=POOL_SIZE,
+            connect_timeout=10,
+        )
+        self._client = boto3.Session().client("s3", config=config, **_client_settings(options))
+
+    def fault(self, error: Exception) -> Fault:
+        if isinstance(error, exceptions.ClientError):
+            return _FAULTS.get(_code(error), Fault.OTHER)
+        unsigned = (exceptions.NoCredentialsError, exceptions.CredentialRetrievalError)
+        return Fault.CREDENTIALS if isinstance(error, unsigned) else Fault.OTHER
+
+    def head(self, address: Address) -> Entry:
+        answer = self._client.head_object(**_where(address))
+        return Entry(str(address), answer["ContentLength"], answer["ETag"].strip('"'))
+
+    def list(self, prefix: Address, recursive: bool) -> Iterator[Entry]:
+        pages = self._client.get_paginator("list_objects_v2").paginate(
+            Bucket=prefix.bucket, Prefix=prefix.key, **({} if recursive else {"Delimiter": "/"})
+        )
+        for item in itertools.chain.from_iterable(page.get("Contents", ()) for page in pages):
+            path = str(prefix._replace(key=item["Key"]))
+            yield Entry(path, item["Size"], item["ETag"].strip('"'))
+
+    def get(self, address: Address, start: int, end: int) -> Fetched:
+        # boto3 retries a request, but not an answer that breaks off.
+        broken_off = (
+            exceptions.IncompleteReadError,
+            exceptions.ReadTimeoutError,
+            exceptions.ResponseStreamingError,
+        )
+        for attempt in range(1, ATTEMPTS):
+            try:
+                return self._get(address, start, end)
+            except broken_off:
+                time.sleep(0.1 * 2**attempt)
+        return self._get(address, start, end)
+
+    def _get(self, address: Address, start: int, end: int) -> Fetched:
+        try:
+            answer = self._client.get_object(**_where(address), Range=f"bytes={start}-{end - 1}")
+        except exceptions.ClientError as error:
+            if _code(error) == "InvalidRange":
+                return Fetched(b"", frozenset())
+            raise
+        return Fetched(answer["Body"].read(), frozenset([answer["ETag"]]))
+
+    def put(self, address: Address, data: bytes) -> None:
+        self._client.put_object(**_where(address), Body=data)
+
+    def begin_upload(self, address: Address) -> "_MultipartUpload":
+        return _MultipartUpload(self._client, address)
+
+    def copy(self, source: Address, destination: Address) -> None:
+        parts = TransferConfig(
+            multipart_threshold=COPY_PART_BYTES, multipart_chunksize=COPY_PART_BYTES
+        )
+        self._client.copy(_where(source), destination.bucket, destination.key, Config=parts)
+
+    def delete(self, addresses: Sequence[Address]) -> None:
+        keys = [{"Key": address.key} for address in addresses]
+        answer = self._client.delete_objects(
+            Bucket=addresses[0].bucket, Delete={"Objects": keys, "Quiet": True}
+        )
+        # The batch succeeds even if its items fail. Alone, each is retried, or raises.
+        for failure in answer.get("Errors", ()):
+            self._client.delete_object(Bucket=addresses[0].bucket, Key=failure["Key"])
+
+
+class _MultipartUpload:
+    def __init__(self, client: Any, address: Address) -> None:
+        self._client = client
+        # boto3 sums each part unless told not to, and S3 must know of that from the start.
+        summed = client.meta.config.request_checksum_calculation == "when_supported"
+        self._checksum = {"ChecksumAlgorithm": "CRC32"} if summed else {}
+        begun = client.create_multipart_upload(**_where(address), **self._checksum)
+        self._upload = {**_where(address), "UploadId": begun["UploadId"]}
+        self._parts: list[dict[str, Any]] = []
+
+    def send(self, part: bytes) -> None:
+        number = len(self._parts) + 1
+        answer = self._client.upload_part(
+            **self._upload, **self._checksum, PartNumber=number, Body=part
+        )
+        proof = {name: answer[name] for name in ("ETag", "ChecksumCRC32") if name in answer}
+        self._parts.append({"PartNumber": number, **proof})
+
+    def finish(self) -> None:
+        parts = {"Parts": self._parts}
+        self._client.complete_multipart_upload(**self._upload, MultipartUpload=parts)
+
+    def abort(self) -> None:
+        self._client.abort_multipart_upload(**self._upload)

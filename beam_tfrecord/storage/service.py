@@ -1,0 +1,106 @@
+"""The few calls that we need of an object service, and its failures in our words."""
+
+import contextlib
+import enum
+import errno
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from beam_tfrecord.errors import show
+from beam_tfrecord.storage.base import Entry
+
+CONNECTIONS = 16  # How many copies or deletions run at a time.
+POOL_SIZE = 64  # Connections kept open, for all of a process's threads.
+
+
+class Address(NamedTuple):
+    """`scheme://bucket/key`. The key is literal: nothing in it is a pattern or an escape."""
+
+    scheme: str
+    bucket: str
+    key: str
+
+    @classmethod
+    def of(cls, path: str) -> "Address":
+        scheme, _, rest = path.partition("://")
+        bucket, _, key = rest.partition("/")
+        if not bucket:
+            raise OSError(errno.EINVAL, f"names no bucket, as in {scheme}://bucket/name", path)
+        return cls(scheme, bucket, key)
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.bucket}/{self.key}"
+
+
+class Fetched(NamedTuple):
+    """Bytes of an object. Two answers with no mark in common are from different contents."""
+
+    data: bytes
+    marks: frozenset[str]
+
+
+class Fault(enum.Enum):
+    MISSING = enum.auto()
+    NO_BUCKET = enum.auto()
+    CREDENTIALS = enum.auto()
+    DENIED = enum.auto()
+    OTHER = enum.auto()
+
+
+class Upload(Protocol):
+    """A large object on its way. Nothing can be seen of it before `finish`."""
+
+    def send(self, part: bytes) -> None: ...
+
+    def finish(self) -> None: ...
+
+    def abort(self) -> None: ...
+
+
+class Service(Protocol):
+    """Each call retries passing faults, and then raises whatever its client library raises."""
+
+    deletes_per_call: int
+    credentials_advice: str
+
+    def fault(self, error: Exception) -> Fault: ...
+
+    def head(self, address: Address) -> Entry: ...
+
+    def list(self, prefix: Address, recursive: bool) -> Iterator[Entry]: ...
+
+    def get(self, address: Address, start: int, end: int) -> Fetched:
+        """The bytes from `start` up to `end`; fewer, or none, where the object ends sooner."""
+
+    def put(self, address: Address, data: bytes) -> None: ...
+
+    def begin_upload(self, address: Address) -> Upload: ...
+
+    def copy(self, source: Address, destination: Address) -> None: ...
+
+    def delete(self, addresses: Sequence[Address]) -> None:
+        """Deletes objects of one bucket."""
+
+
+@contextlib.contextmanager
+def explained(
+    service: Service, address: Address, key_may_be_missing: bool = True
+) -> Iterator[None]:
+    """Turns a client library's failure into an `OSError` with the path and the cause."""
+    try:
+        yield
+    except Exception as error:
+        fault = service.fault(error)
+        if fault is Fault.MISSING and not key_may_be_missing:
+            fault = Fault.NO_BUCKET
+        detail = " ".join(str(error).split()) or type(error).__name__
+        advice = service.credentials_advice
+        code, cause = {
+            Fault.MISSING: (errno.ENOENT, "no such file"),
+            # Not ENOENT, which callers take for a file that is yet to be written.
+            Fault.NO_BUCKET: (errno.ENXIO, f"there is no bucket {show(address.bucket)}"),
+            Fault.CREDENTIALS: (errno.EACCES, f"no valid credentials; {advice} ({detail})"),
+            Fault.DENIED: (errno.EACCES, f"these credentials are denied access ({detail})"),
+            Fault.OTHER: (errno.EIO, detail),
+        }[fault]
+        raise OSError(code, cause, str(address)) from error

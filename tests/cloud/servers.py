@@ -1,0 +1,140 @@
+"""The object stores of the tests, on loopback, each behind a proxy that counts and breaks."""
+
+import contextlib
+import functools
+import http.client
+import logging
+import re
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
+
+HOST = "127.0.0.1"
+CUT = "cut"  # A fault: the answer breaks off half way.
+
+
+@dataclass
+class Call:
+    method: str
+    path: str
+    sent: int
+    received: int = 0
+
+
+@dataclass
+class Fault:
+    when: Callable[[Call], bool]
+    outcome: object
+    times: float
+    body: bytes
+
+
+class _Relay(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        call = Call(self.command, self.path, len(body))
+        fault = self.server.note(call)
+        if fault and fault.outcome != CUT:
+            answer = b"" if self.command == "HEAD" else fault.body
+            status, headers = fault.outcome, [("Content-Length", len(answer))]
+        else:
+            status, headers, answer = self.ask_upstream(body)
+        call.received = len(answer)
+        self.send_response_only(status)
+        for name, value in headers:
+            self.send_header(name, value)
+        self.end_headers()
+        if fault and fault.outcome == CUT:
+            answer, self.close_connection = answer[: len(answer) // 2], True
+        self.wfile.write(answer)
+
+    def ask_upstream(self, body):
+        upstream = http.client.HTTPConnection(HOST, self.server.upstream_port())
+        headers = {name: value for name, value in self.headers.items() if name != "Expect"}
+        with contextlib.closing(upstream):
+            upstream.request(self.command, self.path, body, headers)
+            response = upstream.getresponse()
+            answer = response.read()
+        dropped = ["connection", "transfer-encoding"]
+        added = []
+        if self.command != "HEAD":
+            dropped.append("content-length")
+            added.append(("Content-Length", len(answer)))
+        behind = f"{HOST}:{upstream.port}"  # Resumable uploads are sent on to an address.
+        kept = [
+            (name, value.replace(behind, self.headers["Host"]))
+            for name, value in response.getheaders()
+            if name.lower() not in dropped
+        ]
+        return response.status, kept + added, answer
+
+    do_DELETE = do_GET = do_HEAD = do_PATCH = do_POST = do_PUT = relay
+
+
+class Proxy(ThreadingHTTPServer):
+    """Starts the store behind it on first use."""
+
+    request_queue_size = 128
+
+    def __init__(self, start_upstream):
+        super().__init__((HOST, 0), _Relay)
+        self.url = f"http://{HOST}:{self.server_port}"
+        self.calls, self.faults = [], []
+        self._lock = threading.Lock()
+        self._start_upstream = functools.cache(start_upstream)
+        _serve(self)
+
+    def upstream_port(self):
+        with self._lock:
+            return self._start_upstream()
+
+    def fail(self, when, outcome, times=float("inf"), body=b""):
+        """Answers the calls that `when` picks with an HTTP status, or cuts their answer."""
+        self.faults.append(Fault(when, outcome, times, body))
+
+    def note(self, call):
+        if re.match(r"/storage/v1/b/[^/]+\?", call.path):
+            return None  # Google's client looks each bucket up once, in the background.
+        with self._lock:
+            self.calls.append(call)
+            for fault in self.faults:
+                if fault.times and fault.when(call):
+                    fault.times -= 1
+                    return fault
+        return None
+
+    def reset(self):
+        self.calls.clear()
+        self.faults.clear()
+
+    def handle_error(self, request, client_address):
+        """A client that hangs up is no news."""
+
+
+def _serve(server):
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+
+
+def start_s3():
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer(HOST, port=0, verbose=False)
+    server.start()
+    return server.get_host_and_port()[1]
+
+
+def start_gcs():
+    from gcp_storage_emulator.server import RequestHandler
+    from gcp_storage_emulator.storage import Storage
+
+    class Server(HTTPServer):
+        request_queue_size = 128
+
+    server = Server((HOST, 0), functools.partial(RequestHandler, Storage(use_memory_fs=True)))
+    _serve(server)
+    return server.server_port
