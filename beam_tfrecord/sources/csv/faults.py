@@ -1,0 +1,61 @@
+"""The words for what can be wrong with CSV text."""
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import DataError, count, set_flag
+from beam_tfrecord.sources.csv import twin
+from beam_tfrecord.sources.csv.dialect import Dialect
+from beam_tfrecord.sources.csv.scan import Records
+from beam_tfrecord.sources.model import Fault, UnparsedRow
+
+NO_QUOTING = f"if quotes are part of the text: {set_flag('input.csv.quote', '')}"
+OTHER_ENCODING = f"to name the encoding, such as: {set_flag('input.csv.encoding', 'cp1252')}"
+QUOTE_FAULTS = {
+    twin.STRAY_QUOTE: "text follows the closing quote of a cell",
+    twin.OPEN_QUOTE: "a quote is opened and not closed",
+}
+UNDECODABLE = twin.OPEN_QUOTE + 1  # A kind of record that only the reader tells.
+_LARGEST_LIMIT_BYTES = 2**30
+
+
+def error(path: str, first_line: int, fault: Fault) -> DataError:
+    line = "" if fault.line is None else f", line {first_line + fault.line}"
+    return DataError(f"{storage.display(path)}{line}: {fault.reason}", *fault.hints)
+
+
+def _larger_limit(limit_bytes: int) -> str:
+    larger = min(max(4 * limit_bytes, 64_000_000), _LARGEST_LIMIT_BYTES)
+    return f"to allow longer rows: {set_flag('max_record_size', larger)}"
+
+
+def too_long(line: int, limit_bytes: int) -> Fault:
+    reason = f"the row is longer than max_record_size, {count(limit_bytes, 'byte')}"
+    return Fault(line, reason, (_larger_limit(limit_bytes),))
+
+
+def unfinished(records: Records, past_limit: bool, limit_bytes: int) -> Fault:
+    """Why no record follows `records`, although text does."""
+    if records.open_line < 0:
+        return too_long(int(records.lines[-1]), limit_bytes)
+    if not past_limit:
+        return Fault(records.open_line, "a quote is opened and never closed", (NO_QUOTING,))
+    reason = (
+        f"a quote is opened and not closed within max_record_size, {count(limit_bytes, 'byte')}"
+    )
+    return Fault(records.open_line, reason, (NO_QUOTING, _larger_limit(limit_bytes)))
+
+
+def unparsed(line: int, kind: int, cells: int, text: str, dialect: Dialect) -> UnparsedRow:
+    if kind == UNDECODABLE:
+        return UnparsedRow(
+            line, f"the row is not valid {dialect.encoding}", text, (OTHER_ENCODING,)
+        )
+    if kind in QUOTE_FAULTS:
+        return UnparsedRow(line, QUOTE_FAULTS[kind], text, (NO_QUOTING,))
+    width = len(dialect.names)
+    hints = []
+    if mark := next((mark for mark in ("#", "//", "```") if text.startswith(mark)), None):
+        hints.append(f"to skip such lines: {set_flag('input.csv.comment', mark)}")
+    if width == 1:
+        hints.append(f"to read each line as one cell: {set_flag('input.csv.delimiter', chr(31))}")
+    reason = f"the row has {count(cells, 'cell')} where the table has {count(width, 'column')}"
+    return UnparsedRow(line, reason, text, tuple(hints))

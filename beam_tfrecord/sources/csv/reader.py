@@ -1,0 +1,204 @@
+"""Reads a segment of a CSV file as batches of text columns."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.csv
+
+from beam_tfrecord.errors import set_flag, show
+from beam_tfrecord.sources.csv import blocks, encoding, faults, twin
+from beam_tfrecord.sources.csv.blocks import Block
+from beam_tfrecord.sources.csv.dialect import Dialect
+from beam_tfrecord.sources.csv.scan import Numbers, beats, scan, tidy
+from beam_tfrecord.sources.model import Batch, Report, Segment, UnparsedRow
+
+_SKIPPED = {twin.BLANK: "blank row", twin.COMMENT: "comment line", twin.HEADER: "repeated header"}
+_TOTALS = re.compile(
+    r"""[\s,;|"']*((grand |sub)?total(s|e|es)?|totaal|sum|summe|gesamt|итого|合计|总计|合計|합계)"""
+    r""":?(?=\s*["',;|\t])""",
+    re.IGNORECASE,
+)
+
+
+def _is_utf8(text: memoryview) -> bool:
+    """As decoding would tell, but with no copy and with the GIL released."""
+    offsets = pa.py_buffer(np.array([0, len(text)], np.int64))
+    array = pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(text)])
+    try:
+        array.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _as_utf8(text: memoryview, codec: str) -> memoryview | None:
+    if codec == encoding.UTF8:
+        return text if _is_utf8(text) else None
+    if np.frombuffer(text, np.uint8).max(initial=0) < 128:
+        return text
+    try:
+        return memoryview(str(text, codec).encode())
+    except UnicodeError:
+        return None
+
+
+def _only(block: Block, keep: npt.NDArray[np.bool_]) -> memoryview:
+    """The text of some of a block's records."""
+    starts = block.records.starts
+    if keep.all():
+        return block.text[: starts[-1]]
+    edges = starts[np.flatnonzero(np.diff(keep, prepend=False, append=False))].tolist()
+    runs = zip(edges[::2], edges[1::2], strict=True)
+    return memoryview(b"".join(block.text[start:end] for start, end in runs))
+
+
+class CsvReader:
+    """Gives the batches of a segment once, and then a report."""
+
+    def __init__(
+        self, segment: Segment, dialect: Dialect, columns: Sequence[str], batch_bytes: int
+    ) -> None:
+        wanted = set(columns)
+        self._segment = segment
+        self._dialect = dialect
+        self._codec = blocks.codec_of(dialect)
+        self._columns = [name for name in dialect.names if name in wanted]
+        self._walk = blocks.Walk(segment, dialect, batch_bytes)
+        self._counts: Counter[str] = Counter()
+        self._notes: tuple[tuple[int, str], ...] = ()
+        self._doubt = self._complete = False
+
+    def report(self) -> Report:
+        walk = self._walk
+        return Report(
+            complete=self._complete,
+            first=walk.first,
+            stop=walk.position,
+            lines=walk.lines,
+            counts=tuple(sorted(self._counts.items())),
+            notes=self._notes,
+            fault=walk.fault,
+            doubt=self._doubt,
+        )
+
+    def batches(self, threads: bool = False) -> Iterator[Batch]:
+        for block, kinds, rows in self._checked_blocks():
+            lines = block.records.lines[:-1][kinds <= twin.DOUBLED] + np.int64(block.line)
+            unparsed = self._unparsed(block, kinds)
+            if len(lines) or unparsed:
+                yield Batch(
+                    columns=self._parse(rows, len(lines), threads),
+                    rows=len(lines),
+                    path=self._segment.path,
+                    lines=lines.copy,
+                    untyped=frozenset(self._columns),
+                    delimiter=self._dialect.syntax.delimiter,
+                    unparsed=unparsed,
+                    done=block.done,
+                )
+
+    def survey(self) -> Report:
+        """The report that reading would give, at a fraction of the cost."""
+        for _ in self._checked_blocks():
+            pass
+        return self.report()
+
+    def _checked_blocks(self) -> Iterator[tuple[Block, Numbers, memoryview]]:
+        """Each block, the kinds of its records, and its rows as UTF-8."""
+        for block in self._walk:
+            kinds = block.records.kinds
+            rows = _as_utf8(_only(block, kinds <= twin.DOUBLED), self._codec)
+            if (rows is None and self._dialect.encoding_open) or self._has_better_syntax(block):
+                self._doubt = True
+                return
+            if rows is None:
+                kinds = self._mark_undecodable(block)
+                rows = _as_utf8(_only(block, kinds <= twin.DOUBLED), self._codec)
+            assert rows is not None
+            tally = block.records.tally()
+            self._counts += {noun: tally[kind] for kind, noun in _SKIPPED.items()}
+            self._look_for_totals(block)
+            yield block, kinds, rows
+        self._complete = self._walk.fault is None
+
+    def _has_better_syntax(self, block: Block) -> bool:
+        fit, rules = block.records.fit(), self._walk.rules
+        if not fit.faults:
+            return False
+        text = block.text[: block.records.size_bytes]
+        return any(
+            beats(rival, scan(text, True, rules._replace(syntax=rival)).fit(), rules.syntax, fit)
+            for rival in self._dialect.rivals
+        )
+
+    def _mark_undecodable(self, block: Block) -> Numbers:
+        records = block.records
+        kinds = records.kinds.copy()
+        text = np.frombuffer(block.text[: records.size_bytes], np.uint8)
+        not_ascii = np.maximum.reduceat(text, records.starts[:-1].astype(np.intp)) > 127
+        for index in np.flatnonzero(not_ascii & (kinds <= twin.DOUBLED)):
+            if not encoding.is_valid(records.text(block.text, index), self._codec):
+                kinds[index] = faults.UNDECODABLE
+        return kinds
+
+    def _unparsed(self, block: Block, kinds: Numbers) -> tuple[UnparsedRow, ...]:
+        records = block.records
+        return tuple(
+            faults.unparsed(
+                block.line + int(records.lines[index]),
+                int(kinds[index]),
+                int(records.cells[index]),
+                records.text(block.text, index).decode(self._codec, "backslashreplace"),
+                self._dialect,
+            )
+            for index in np.flatnonzero(kinds >= twin.WRONG_WIDTH)
+        )
+
+    def _look_for_totals(self, block: Block) -> None:
+        """Keeps a note while the latest row of the file's last segment looks like totals."""
+        (rows,) = np.nonzero(block.records.kinds <= twin.DOUBLED)
+        if self._segment.end is not None or not len(rows):
+            return
+        self._notes = ()
+        text = block.records.text(block.text, rows[-1])[:200].decode(self._codec, "replace")
+        if totals := _TOTALS.match(text):
+            note = (
+                f"the last row, {show(text)}, looks like totals and is read as data; to skip it: "
+                + set_flag("input.csv.comment", totals[0])
+            )
+            self._notes = ((block.line + int(block.records.lines[rows[-1]]), note),)
+
+    def _parse(self, rows: memoryview, count: int, threads: bool) -> dict[str, pa.Array]:
+        if not self._columns or not count:
+            return dict.fromkeys(self._columns, pa.nulls(0, pa.string()))
+        syntax = self._dialect.syntax
+        text = tidy(rows, syntax)
+        if text[:3] == codecs.BOM_UTF8:  # Arrow would drop it here, and keep it in any other row.
+            text = memoryview(b"\n" + text)
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(text)),
+            pyarrow.csv.ReadOptions(
+                use_threads=threads, block_size=len(text) + 1, column_names=self._dialect.names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=syntax.delimiter,
+                quote_char=syntax.quote or False,
+                escape_char=syntax.escape if syntax.codes[2] >= 0 else False,
+                newlines_in_values=True,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                default_column_type=pa.string(),
+                null_values=["", *self._segment.null_values],
+                strings_can_be_null=True,
+                include_columns=self._columns,
+            ),
+        )
+        assert table.num_rows == count, "the scanner and Arrow disagree on the rows"
+        (batch,) = table.combine_chunks().to_batches()
+        return dict(zip(self._columns, batch.columns, strict=True))

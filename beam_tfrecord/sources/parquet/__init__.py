@@ -1,0 +1,1 @@
+"""Parquet: footers, nested types, and reading row groups in bounded memory."""

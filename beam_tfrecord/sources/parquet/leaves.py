@@ -1,0 +1,110 @@
+"""Takes nested columns apart into leaves: plain values, or lists of them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+MOST_DEPTH = 32
+
+
+class TooDeep(Exception):
+    """A column is nested more than `MOST_DEPTH` deep."""
+
+
+class Leaf(NamedTuple):
+    """A Parquet column as we deliver it. It has a shape if every row has the same."""
+
+    name: str
+    type: pa.DataType
+    shape: tuple[int, ...] | None = None
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.ListViewType | pa.LargeListViewType)
+
+
+def list_depth(kind: pa.DataType) -> int:
+    nested = _is_list(kind) or pa.types.is_fixed_size_list(kind)
+    return 1 + list_depth(kind.value_type) if nested else 0
+
+
+def _list_of(kind: pa.DataType, values: pa.DataType) -> pa.DataType:
+    """The list type with the layout of `kind` that holds `values`."""
+    if pa.types.is_fixed_size_list(kind):
+        if pa.types.is_fixed_size_list(values):
+            return pa.list_(values.value_type, kind.list_size * values.list_size)
+        return pa.list_(values, kind.list_size)
+    large = isinstance(kind, pa.LargeListType | pa.LargeListViewType)
+    return pa.large_list(values) if large else pa.list_(values)
+
+
+def of_type(name: str, kind: pa.DataType, depth: int = 0) -> Iterator[Leaf]:
+    """The leaves of a column, in the order in which Parquet stores them."""
+    if depth > MOST_DEPTH:
+        raise TooDeep
+    if isinstance(kind, pa.FixedShapeTensorType):
+        yield Leaf(name, _list_of(kind.storage_type, kind.value_type), tuple(kind.shape))
+    elif isinstance(kind, pa.BaseExtensionType):
+        yield from of_type(name, kind.storage_type, depth)
+    elif pa.types.is_dictionary(kind):
+        yield from of_type(name, kind.value_type, depth)
+    elif pa.types.is_struct(kind):
+        for field in kind:
+            yield from of_type(f"{name}.{field.name}", field.type, depth + 1)
+    elif pa.types.is_map(kind):
+        entries = pa.struct([("keys", kind.key_type), ("values", kind.item_type)])
+        for leaf in of_type(name, entries, depth):
+            yield Leaf(leaf.name, pa.list_(leaf.type))
+    elif _is_list(kind) or pa.types.is_fixed_size_list(kind):
+        for leaf in of_type(name, kind.value_type, depth + 1):
+            fixed = not _is_list(kind) and (leaf.shape or not list_depth(leaf.type))
+            shape = (kind.list_size, *(leaf.shape or ())) if fixed else None
+            yield Leaf(leaf.name, _list_of(kind, leaf.type), shape)
+    else:
+        yield Leaf(name, kind)
+
+
+def of_array(array: pa.Array, in_list: bool = False) -> Iterator[pa.Array]:
+    """The leaves of a column as it was read, each null wherever a struct above it is."""
+    kind = array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        yield from of_array(array.storage, in_list)
+    elif pa.types.is_dictionary(kind):
+        if in_list or kind.value_type not in (pa.string(), pa.binary()):
+            yield array.dictionary_decode()
+        else:
+            plain = pa.dictionary(pa.int32(), kind.value_type)
+            yield array if kind == plain else array.cast(plain)
+    elif pa.types.is_struct(kind):
+        for child in array.flatten():
+            yield from of_array(child, in_list)
+    elif isinstance(kind, pa.ListViewType | pa.LargeListViewType):
+        yield from of_array(_without_views(array), in_list)
+    elif _is_list(kind) or pa.types.is_fixed_size_list(kind) or pa.types.is_map(kind):
+        for values in of_array(array.values, in_list=True):
+            yield _with_values(array, values)
+    else:
+        yield array
+
+
+def _without_views(array: pa.Array) -> pa.Array:
+    sizes = array.value_lengths().fill_null(0).cast(pa.int64())
+    ends = np.frombuffer(sizes.buffers()[1], np.int64, len(sizes), 8 * sizes.offset).cumsum()
+    offsets = pa.py_buffer(np.concatenate([[0], ends]).astype(np.int64))
+    values = array.flatten()
+    buffers = [array.is_valid().buffers()[1], offsets]
+    lists = pa.Array.from_buffers(
+        pa.large_list(values.type), len(array), buffers, children=[values]
+    )
+    return lists.cast(_list_of(array.type, values.type))
+
+
+def _with_values(lists: pa.Array, values: pa.Array) -> pa.Array:
+    kind = _list_of(lists.type, values.type)
+    if pa.types.is_fixed_size_list(lists.type) and pa.types.is_fixed_size_list(values.type):
+        size = values.type.list_size
+        values = values.values.slice(values.offset * size, len(values) * size)
+    buffers = lists.buffers()[: kind.num_buffers]
+    return pa.Array.from_buffers(kind, len(lists), buffers, offset=lists.offset, children=[values])
