@@ -12,6 +12,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options import pipeline_options as groups
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.runners.runner import PipelineRunner, PipelineState, create_runner
 
@@ -69,6 +70,7 @@ def open_pipeline(options: PipelineOptions | None, workers: int | None) -> Itera
     with silenced(), contextlib.ExitStack() as cleanup:
         options, chosen = _without_runner(options)
         runner = _make_runner(chosen)
+        _check_runner_options(runner, options)
         _set_workers(runner, options, workers, cleanup)
         try:
             pipeline = beam.Pipeline(runner, options)
@@ -78,7 +80,6 @@ def open_pipeline(options: PipelineOptions | None, workers: int | None) -> Itera
                 f"the options do not suit {type(runner).__name__}", *(problems[1:] or problems)
             ) from None
         cleanup.callback(shutil.rmtree, pipeline.local_tempdir, ignore_errors=True)
-        _check_job_endpoint(pipeline)
         storage.configure(launcher_storage_options(options))
         yield pipeline
 
@@ -136,10 +137,19 @@ def _set_workers(
         raise JobError(f"--workers is for this machine; {name} has its own workers and options")
 
 
-def _check_job_endpoint(pipeline: beam.Pipeline) -> None:
-    is_portable = type(pipeline.runner).__name__ == "PortableRunner"
-    if is_portable and not pipeline.options.view_as(groups.PortableOptions).job_endpoint:
+def _check_runner_options(runner: PipelineRunner, options: PipelineOptions) -> None:
+    name = type(runner).__name__
+    if name == "PortableRunner" and not options.view_as(groups.PortableOptions).job_endpoint:
         raise JobError("PortableRunner needs a job server", "name it: --job_endpoint=HOST:PORT")
+    if "Dataflow" not in name:
+        return
+    # Beam replaces a missing or mistyped location with a bucket that it creates, even in a dry run.
+    cloud = options.view_as(groups.GoogleCloudOptions)
+    validator = PipelineOptionsValidator(options, runner)
+    given = [flag for flag in ("temp_location", "staging_location") if getattr(cloud, flag)]
+    for flag in given or ["temp_location"]:
+        for problem in validator.validate_gcs_path(cloud, flag):
+            raise JobError(problem, f"name a folder in a bucket: --{flag}=gs://BUCKET/tmp")
 
 
 def run(pipeline: beam.Pipeline, announce: Callable[[str], None] | None = None) -> None:

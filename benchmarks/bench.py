@@ -1,0 +1,172 @@
+"""Runs each contestant at most once a round, and keeps the medians over the rounds so far."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from benchmarks.measure import Usage, measure
+
+ROOT = Path(__file__).resolve().parents[1]
+HOME = ROOT / "build" / "bench"
+PEERS_PYTHON = HOME / "peers" / "bin" / "python"
+OURS = (sys.executable, "-m", "beam_tfrecord")
+TINY_ROWS = 100  # So few that a run is all start-up.
+
+# Everything runs from cached bytecode, as an installed package does.
+ENVIRONMENT = {
+    name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"
+} | {"PYTHONPATH": str(ROOT), "PYTHONHASHSEED": "0", "TF_CPP_MIN_LOG_LEVEL": "2"}
+
+
+class DifferentValues(Exception):
+    pass
+
+
+def untimed(*command):
+    return subprocess.run(
+        list(map(str, command)), env=ENVIRONMENT, check=True, capture_output=True, text=True
+    ).stdout
+
+
+@dataclass(frozen=True)
+class Data:
+    name: str
+    rows: int
+    format: str
+
+    def __str__(self):
+        return f"{self.name}, {self.rows:,} rows of {'CSV' if self.format == 'csv' else 'Parquet'}"
+
+    def folder(self):
+        """Generates the files on first use."""
+        folder = HOME / "data" / f"{self.name}-{self.rows}-{self.format}"
+        if not folder.exists():
+            print(f"generating {self}", file=sys.stderr)
+            workload = (self.name, self.rows, self.format)
+            untimed(sys.executable, "-m", "benchmarks.workloads", *workload, folder)
+        return folder
+
+
+@dataclass
+class Result:
+    samples: list[Usage] = field(default_factory=list)
+    output_bytes: int = 0
+    shards: int = 0
+    fingerprint: str = ""
+    note: str = ""
+
+    def _median(self, name):
+        return statistics.median(getattr(sample, name) for sample in self.samples)
+
+    wall = property(lambda self: self._median("wall"))
+    cpu = property(lambda self: self._median("cpu"))
+    peak_mb = property(lambda self: self._median("peak_mb"))
+
+
+class Bench:
+    def __init__(self, cores, scale, peer_repeats, whole_peers):
+        self.cores, self.scale = cores, scale
+        self.peer_repeats, self.whole_peers = peer_repeats, whole_peers
+        self.round = 0
+        self.results: dict[tuple[str, str], Result] = {}
+        self.checked: list[str] = []
+        self.scratch = HOME / f"scratch-{os.getpid()}"
+        self.output = self.scratch / "out"
+
+    def data(self, name, rows, format):
+        return Data(name, max(round(rows * self.scale), 2 * TINY_ROWS), format)
+
+    def warm_up(self):
+        """Caches our bytecode, and the libraries' files."""
+        for format in ("csv", "parquet"):
+            untimed(*OURS, "convert", Data("clicks", TINY_ROWS, format).folder(), "-o", self.output)
+            shutil.rmtree(self.output)
+
+    def run(self, data, who, command, cores=None, is_peer=False, check=False):
+        result = self.results.setdefault((str(data), who), Result())
+        due = min(self.round, self.peer_repeats) if is_peer else self.round
+        # An output is deleted at once, so one that was not wanted for a check is made again.
+        if len(result.samples) >= due and (result.fingerprint or not check):
+            return result
+        os.sync()  # Nobody pays for the writes of the run before.
+        usage = measure(command, cores or self.cores, ENVIRONMENT)
+        print(f"{usage.wall:7.2f} s  {data}: {who}", file=sys.stderr)
+        result.samples.append(usage)
+        if shards := [*self.output.glob("*.tfrecord"), *self.output.glob("*.tfrecord.gz")]:
+            result.output_bytes = sum(shard.stat().st_size for shard in shards)
+            result.shards = len(shards)
+        if check and not result.fingerprint:
+            printed = untimed(sys.executable, "-m", "benchmarks.fingerprint", self.output)
+            result.fingerprint = printed.strip()
+        shutil.rmtree(self.output, ignore_errors=True)
+        return result
+
+    def ours(self, data, *flags, label=None, cores=None, check=False):
+        command = [*OURS, "convert", data.folder(), "-o", self.output, *flags]
+        who = " ".join(["beam-tfrecord", *([label] if label else flags)])
+        return self.run(data, who, command, cores, check=check)
+
+    def job_file(self, name, make_text):
+        path = self.scratch / f"{name}.yaml"
+        if not path.exists():
+            path.write_text(make_text())
+        return path
+
+    def floor(self, data):
+        ours = self.ours(data)
+        sizes = (ours.output_bytes / data.rows, ours.output_bytes / ours.shards)
+        command = [sys.executable, "-m", "benchmarks.floor", data.folder(), self.output, *sizes]
+        return self.run(data, "the floor", command)
+
+    def _peer(self, name, data, arguments, check):
+        script = [PEERS_PYTHON, "-m", f"benchmarks.peers.{name}"]
+        command = [*script, data.folder(), self.output, *arguments]
+        return self.run(data, " ".join([name, *arguments]), command, is_peer=True, check=check)
+
+    def peer(self, name, data, *arguments, share=1, flags=(), label=None):
+        """A peer's cost on `data`, once it has written the values that we write with `flags`.
+
+        It runs on `share` of the rows. What that costs beyond start-up is then scaled up.
+        """
+        share = 1 if self.whole_peers else share
+        part = replace(data, rows=max(round(data.rows * share), 2 * TINY_ROWS))
+        ours = self.ours(part, *flags, label=label, check=True)
+        theirs = self._peer(name, part, arguments, check=True)
+        self._same(f"{part}: {' '.join([name, *arguments])}", ours.fingerprint, theirs.fingerprint)
+        if part == data:
+            return theirs
+        start = self._peer(name, replace(data, rows=2 * TINY_ROWS), arguments, check=False)
+        times = data.rows / part.rows
+        wall = start.wall + max(theirs.wall - start.wall, 0) * times
+        cpu = start.cpu + max(theirs.cpu - start.cpu, 0) * times
+        return Result(
+            [Usage(wall, cpu, theirs.peak_mb, "")],
+            output_bytes=round(theirs.output_bytes * times),
+            note=f" (from {part.rows:,} rows)",
+        )
+
+    def reading_seconds(self, data):
+        """How long our `batches` and `tf.data` take over the converted `data`, imports aside."""
+        folder = self.scratch / "to-read"
+        if not folder.exists():
+            untimed(*OURS, "convert", data.folder(), "-o", folder)
+        seconds, seen = [], []
+        for python, reader in ((sys.executable, "batches"), (PEERS_PYTHON, "tf.data")):
+            command = [python, "-m", "benchmarks.read_back", reader, folder]
+            result = self.run(data, f"read by {reader}", command, is_peer=reader != "batches")
+            reports = [json.loads(sample.printed) for sample in result.samples]
+            seconds.append(statistics.median(report["seconds"] for report in reports))
+            seen.append(reports[0]["seen"])
+        self._same(f"{data}: read by tf.data", *seen)
+        return seconds
+
+    def _same(self, what, ours, theirs):
+        if ours != theirs:
+            raise DifferentValues(f"{what} has {theirs}, and we have {ours}")
+        if what not in self.checked:
+            self.checked.append(what)

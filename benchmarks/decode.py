@@ -1,0 +1,38 @@
+"""Reads a workload with pyarrow as someone would who knows its schema. For the peers and floor."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+
+def files(folder):
+    return sorted(map(str, Path(folder).iterdir()))
+
+
+def is_text(column):
+    return column == "text" or column.startswith("C")
+
+
+def csv_header(path):
+    with open(path) as file:
+        return file.readline().strip().split(",")
+
+
+def batches(path):
+    """A file's record batches, decoded on the calling thread."""
+    if path.endswith(".parquet"):
+        yield from pyarrow.parquet.ParquetFile(path).iter_batches(16_384, use_threads=False)
+        return
+    names = csv_header(path)
+    yield from pyarrow.csv.open_csv(
+        path,
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=4 << 20),
+        pyarrow.csv.ParseOptions(newlines_in_values="text" in names),
+        pyarrow.csv.ConvertOptions(
+            column_types={name: pa.binary() if is_text(name) else pa.int64() for name in names},
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )

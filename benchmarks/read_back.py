@@ -1,0 +1,54 @@
+"""Reads converted `clicks` in batches. Arguments: `batches` or `tf.data`, and FOLDER.
+
+Prints the seconds that reading took, imports aside, and what it saw.
+"""
+
+import glob
+import json
+import sys
+import time
+
+BATCH_ROWS = 1024
+FILL = {f"I{n}": 0 for n in range(1, 14)} | {f"C{n}": b"" for n in range(1, 27)}
+
+
+def our_reader():
+    from beam_tfrecord import Dataset
+
+    return lambda folder: Dataset(folder).batches(BATCH_ROWS, fill=FILL)
+
+
+def tensorflow_reader():
+    import tensorflow as tf
+
+    spec = {
+        name: tf.io.FixedLenFeature([], tf.string if fill == b"" else tf.int64, fill)
+        for name, fill in (FILL | {"label": 0}).items()
+    }
+
+    def read(folder):
+        shards = sorted(glob.glob(f"{glob.escape(folder)}/*.tfrecord"))
+        return (
+            tf.data.TFRecordDataset(shards, buffer_size=8 << 20)
+            .batch(BATCH_ROWS)
+            .map(lambda records: tf.io.parse_example(records, spec), tf.data.AUTOTUNE)
+            .prefetch(tf.data.AUTOTUNE)
+        )
+
+    return read
+
+
+def main(reader, folder):
+    import numpy as np
+
+    read = our_reader() if reader == "batches" else tensorflow_reader()
+    rows = total = 0
+    start = time.perf_counter()
+    for batch in read(folder):
+        rows += len(batch["label"])
+        total += int(np.asarray(batch["I7"]).sum())
+    print(json.dumps({"seconds": time.perf_counter() - start, "seen": [rows, total]}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
