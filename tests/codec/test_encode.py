@@ -13,6 +13,8 @@ from beam_tfrecord.codec import backend, record_twin
 from beam_tfrecord.codec.encode import Framed, describe, encode, frame, record_offsets
 from beam_tfrecord.errors import DataError
 
+pytestmark = pytest.mark.kernel
+
 EDGES = [sign * 2**bits + step for bits in range(0, 63, 7) for step in (-1, 0) for sign in (1, -1)]
 INTS = st.sampled_from([*EDGES, -(2**63), 2**63 - 1]) | st.integers(-(2**63), 2**63 - 1)
 LENGTHS = st.integers(0, 20) | st.integers(100, 132) | st.integers(16_360, 16_390)
@@ -122,6 +124,14 @@ def test_every_length_across_many_tiles(key):
     ints = pa.array([None if n % 5 == 1 else EDGES[n % len(EDGES)] for n in lengths])
     for features in ({key: texts}, {key: ints}, {key: ints, "z": texts.dictionary_encode()}):
         assert len(on_both(len(lengths), features).offsets) == len(lengths) + 1
+
+
+@pytest.mark.parametrize("value", [1, 2**40, "", "abc", "x" * 16, [1, 300]])
+def test_the_kernel_writes_nothing_past_its_output(value):
+    room = memoryview(bytearray(b"\xaa" * 500))
+    columns = [(b"a", pa.array([value] * 3)), (b"b", pa.array([value, value, None]))]
+    data, _ = backend.KERNEL.encode_records(3, columns, None, lambda size: room[:size])
+    assert set(room[len(data) :]) == {0xAA}
 
 
 def test_zero_and_empty_are_values_and_keys_are_in_byte_order(either_backend):

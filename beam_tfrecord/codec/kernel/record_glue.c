@@ -1,7 +1,8 @@
-/* Python's side of the encoder and the framing. codec/record_twin.py documents each function. */
+/* Python's side of the encoder, the framing and the decoder. The twins document each function. */
 #include <Python.h>
 
 #include "arrow_import.h"
+#include "decoder.h"
 #include "framing.h"
 
 static const char *crc_choice;
@@ -114,7 +115,7 @@ static PyObject *encode_records(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 /* Whether `offsets` are int64 that cut `data` into pieces of at least `least_bytes`. */
-bool check_offsets(const Py_buffer *data, const Py_buffer *offsets, int64_t least_bytes) {
+static bool check_offsets(const Py_buffer *data, const Py_buffer *offsets, int64_t least_bytes) {
   const int64_t *at = offsets->buf, count = offsets->len / 8 - 1;
   bool sound = count >= 0 && (uintptr_t)at % 8 == 0 && at[0] >= 0 && at[count] <= data->len;
   for (int64_t i = 0; sound && i < count; i++) {
@@ -184,11 +185,87 @@ static PyObject *scan_records(PyObject *Py_UNUSED(module), PyObject *args) {
   return starts ? result : PyErr_NoMemory();
 }
 
+static PyObject *export_track(const Track *track) {
+  PyObject *vectors = PyTuple_New(VECTORS);
+  for (int i = 0; vectors && i < VECTORS; i++) {
+    const Vector *vector = &track->vectors[i];
+    PyObject *copy = PyByteArray_FromStringAndSize((char *)vector->data, (Py_ssize_t)vector->bytes);
+    if (!copy || PyTuple_SetItem(vectors, i, copy) < 0) Py_CLEAR(vectors);
+  }
+  PyObject *key = PyBytes_FromStringAndSize((const char *)track->key, (Py_ssize_t)track->key_bytes);
+  return Py_BuildValue("NNN", key, PyBool_FromLong(track->is_list), vectors);
+}
+
+static PyObject *export_tracks(const Decoder *decoder, size_t count) {
+  PyObject *tracks = PyList_New((Py_ssize_t)count);
+  for (size_t i = 0; tracks && i < count; i++) {
+    PyObject *track = export_track(&decoder->tracks[i]);
+    if (!track || PyList_SetItem(tracks, (Py_ssize_t)i, track) < 0) Py_CLEAR(tracks);
+  }
+  return tracks;
+}
+
+static PyObject *decode_tracks(PyObject *Py_UNUSED(module), PyObject *args) {
+  Py_buffer data, offsets;
+  PyObject *result = NULL;
+  if (!PyArg_ParseTuple(args, "y*y*", &data, &offsets)) return NULL;
+  if (check_offsets(&data, &offsets, FRAMING_BYTES)) {
+    Decoder decoder = {0};
+    int64_t count = offsets.len / 8 - 1, valid;
+    Py_BEGIN_ALLOW_THREADS
+    valid = decode_records(&decoder, data.buf, offsets.buf, count);
+    Py_END_ALLOW_THREADS
+    bool whole = valid == count;
+    result = decoder.out_of_memory
+                 ? PyErr_NoMemory()
+                 : Py_BuildValue("LNN", (long long)valid,
+                                 PyBool_FromLong(whole && decoder.has_feature_lists),
+                                 export_tracks(&decoder, whole ? decoder.track_count : 0));
+    free_decoder(&decoder);
+  }
+  PyBuffer_Release(&data);
+  PyBuffer_Release(&offsets);
+  return result;
+}
+
+static bool put_objects(const char *text, const int64_t *ends, int64_t count, PyObject **objects) {
+  for (int64_t i = 0; i < count; i++) {
+    PyObject *value = PyBytes_FromStringAndSize(text + ends[i], (Py_ssize_t)(ends[i + 1] - ends[i]));
+    if (!value) return false;
+    PyObject *old = objects[i];
+    objects[i] = value;
+    Py_XDECREF(old);
+  }
+  return true;
+}
+
+static PyObject *split_bytes(PyObject *Py_UNUSED(module), PyObject *args) {
+  Py_buffer data, offsets, out;
+  PyObject *array;
+  bool done = false;
+  if (!PyArg_ParseTuple(args, "y*y*O", &data, &offsets, &array)) return NULL;
+  if (check_offsets(&data, &offsets, 0) &&
+      PyObject_GetBuffer(array, &out, PyBUF_WRITABLE | PyBUF_FORMAT | PyBUF_C_CONTIGUOUS) == 0) {
+    int64_t count = offsets.len / 8 - 1;
+    if (strcmp(out.format, "O") != 0 || out.len != count * out.itemsize) {
+      PyErr_SetString(PyExc_ValueError, "expected an array with an object for each value");
+    } else {
+      done = put_objects(data.buf, offsets.buf, count, out.buf);
+    }
+    PyBuffer_Release(&out);
+  }
+  PyBuffer_Release(&data);
+  PyBuffer_Release(&offsets);
+  return done ? Py_NewRef(Py_None) : NULL;
+}
+
 PyMethodDef record_methods[] = {
     {"allow_hardware_crc", allow_hardware_crc, METH_O, NULL},
     {"crc_name", crc_name, METH_NOARGS, NULL},
+    {"decode_tracks", decode_tracks, METH_VARARGS, NULL},
     {"encode_records", encode_records, METH_VARARGS, NULL},
     {"frame_records", frame_records, METH_VARARGS, NULL},
     {"scan_records", scan_records, METH_VARARGS, NULL},
+    {"split_bytes", split_bytes, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

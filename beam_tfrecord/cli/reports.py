@@ -1,0 +1,202 @@
+"""The commands that read records: head, info, verify, stats and export."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+from beam_tfrecord import storage
+from beam_tfrecord.dataset import plain, wording
+from beam_tfrecord.dataset.catalog import Catalog, Split, open_catalog
+from beam_tfrecord.dataset.fields import Field
+from beam_tfrecord.dataset.files import compression_of
+from beam_tfrecord.errors import count, printable
+
+_SHOWN_VALUES = 12
+_SHOWN_CHARACTERS = 200
+_RECORD_TYPES = {"example": "Example", "sequence_example": "SequenceExample"}
+
+
+def _print_table(rows: Sequence[Sequence[str]], align: str, indent: str = "") -> None:
+    """`align` has a `<` or a `>` for each column."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        parts = zip(row, gaps, align, strict=True)
+        line = "  ".join(cell + gap if side == "<" else gap + cell for cell, gap, side in parts)
+        print(indent + line.rstrip())
+
+
+def _brief(value: Any, most: int = _SHOWN_VALUES) -> str:
+    if not isinstance(value, list):
+        return "missing" if value is None else wording.value(value, _SHOWN_CHARACTERS)
+    if any(isinstance(item, list) for item in value):
+        most = max(most // 3, 1)
+    items = [_brief(item, max(most, 4)) for item in value[:most]]
+    items += [f"… {len(value) - most:,} more"] if len(value) > most else []
+    return f"[{', '.join(items)}]"
+
+
+def head(args: argparse.Namespace) -> int:
+    catalog = open_catalog(args.path)
+    limit = None if args.all else args.default_n if args.n is None else args.n
+    for number, (split, row) in enumerate(plain.first_rows(catalog, args.split, limit), 1):
+        if args.json:
+            print(plain.to_json(row))
+            continue
+        print(f"record {number:,}" + (f" ({printable(split)})" if len(catalog.files) > 1 else ""))
+        _print_table([(name, _brief(value)) for name, value in row.items()], "<<", indent="  ")
+    return 0
+
+
+def _size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.95:
+            return f"{size:.{0 if unit == 'B' else 1}f} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"
+
+
+def _compression(catalog: Catalog) -> str:
+    if catalog.manifest:
+        return catalog.manifest.compression
+    found = {
+        compression_of(file) for files in catalog.files.values() for file in files if file.bytes
+    }
+    return "mixed" if len(found) > 1 else next(iter(found), "none")
+
+
+def _split_summary(catalog: Catalog, split: Split) -> dict[str, Any]:
+    folder = storage.join(catalog.path, "")
+    return {
+        "records": split.records,
+        "bytes": sum(file.bytes for file in split.files),
+        "features": {name: presence.model_dump() for name, presence in split.presence.items()},
+        "shards": [
+            {"file": file.path.removeprefix(folder), "records": file.records, "bytes": file.bytes}
+            for file in split.files
+        ],
+    }
+
+
+def _feature_row(field: Field, splits: Sequence[Split]) -> tuple[str, str, str, str]:
+    found = [(s.records, s.presence[field.name]) for s in splits if field.name in s.presence]
+    records = sum(split.records for split in splits)
+    missing = records - sum(size - presence.missing for size, presence in found)
+    lengths = ""
+    if found and (field.is_list or (field.info.shape is None and not field.info.raw)):
+        bounds = [n for _, presence in found for n in (presence.min_values, presence.max_values)]
+        lengths = wording.span({"min": min(bounds), "max": max(bounds)})
+    gaps = "" if field.is_list else wording.share(missing, records)
+    return field.name, wording.type_of(field), gaps, lengths
+
+
+def info(args: argparse.Namespace) -> int:
+    catalog = open_catalog(args.path)
+    contents = catalog.contents
+    splits = {name: _split_summary(catalog, split) for name, split in contents.splits.items()}
+    summary: dict[str, Any] = {
+        "path": catalog.path,
+        "record_type": contents.record_type,
+        "compression": _compression(catalog),
+        "records": sum(split["records"] for split in splits.values()),
+        "splits": splits,
+        "features": {field.name: field.describe() for field in contents.fields},
+    }
+    if args.json:
+        print(plain.to_json(summary, indent=1))
+        return 0
+    records = count(summary["records"], f"{_RECORD_TYPES[contents.record_type]} record")
+    print(
+        printable(
+            f"{storage.display(catalog.path)}: {records}, compression {summary['compression']}"
+        )
+    )
+    sizes = [
+        (name, f"{split['records']:,}", f"{len(split['shards']):,}", _size(split["bytes"]))
+        for name, split in splits.items()
+    ]
+    print()
+    _print_table([("split", "records", "shards", "size"), *sizes], "<>>>")
+    print()
+    features = [_feature_row(field, list(contents.splits.values())) for field in contents.fields]
+    lengths = "length" if any(row[3] for row in features) else ""
+    _print_table([("feature", "type", "missing", lengths), *features], "<<><")
+    return 0
+
+
+def verify(args: argparse.Namespace) -> int:
+    from beam_tfrecord.dataset import verify as checks
+
+    catalog = open_catalog(args.path)
+    report = checks.verify(catalog)
+    for problem in report.problems:
+        print(printable(problem))
+    where = printable(storage.display(catalog.path))
+    if report.problems:
+        print(f"error: {where} has {count(len(report.problems), 'fault')}", file=sys.stderr)
+        return 1
+    checked = "every CRC, count and checksum" if catalog.manifest else "every CRC"
+    sizes = f"{count(report.records, 'record')} in {count(report.shards, 'shard')}"
+    print(f"{where}: ok, {sizes}; {checked} holds")
+    return 0
+
+
+def _stats_row(field: Field, figures: dict[str, Any]) -> list[str]:
+    row = [field.name, wording.share(figures["missing"], figures["missing"] + figures["present"])]
+    row.append(wording.span(figures["lengths"]) if figures["lengths"] else "")
+    row += [
+        wording.quantity(field, figures[k]) if k in figures else "" for k in ("min", "max", "mean")
+    ]
+    has_deviation = "deviation" in figures and field.info.meaning not in wording.TIMES
+    row.append(wording.number(figures["deviation"]) if has_deviation else "")
+    if not figures.get("top"):
+        return [*row, "", ""]
+    top, is_approximate = figures["top"][0], bool(figures["approximate"])
+    share = "~" * is_approximate + wording.share(top["count"], figures["values"])
+    distinct = f"{figures['distinct']:,}" + "+" * is_approximate
+    return [*row, distinct, f"{wording.top_value(field, top, 24)} ({share})"]
+
+
+def _print_stats(fields: Sequence[Field], figures: dict[str, Any]) -> None:
+    titles = ["feature", "missing", "length", "min", "max", "mean", "deviation", "distinct", "top"]
+    for name, split in figures["splits"].items():
+        print(f"{printable(name)}: {count(split['records'], 'record')}")
+        rows = [
+            _stats_row(field, figures["features"][field.name]["splits"][name]) for field in fields
+        ]
+        _print_table([titles, *rows], "<>>>>>>><", indent="  ")
+        print()
+    print("Figures marked + (at least) or ~ are approximate; all others are exact.")
+
+
+def stats(args: argparse.Namespace) -> int:
+    from beam_tfrecord.dataset import export, page
+    from beam_tfrecord.dataset.stats import statistics
+
+    catalog = open_catalog(args.path)
+    html = storage.absolute(args.html) if args.html else None
+    if html:
+        export.check_destination(catalog, html)
+    figures = statistics(catalog, args.split)
+    if html:
+        text = page.render(storage.name(catalog.path), catalog.contents.fields, figures)
+        storage.write_bytes(html, text.encode())
+        print(f"wrote {printable(storage.display(html))}", file=sys.stderr)
+    if args.json:
+        print(plain.to_json(figures, indent=1))
+    elif not html:
+        _print_stats(catalog.contents.fields, figures)
+    return 0
+
+
+def export(args: argparse.Namespace) -> int:
+    from beam_tfrecord.dataset import export as exports
+
+    path = storage.absolute(args.output)
+    rows = exports.export(open_catalog(args.path), args.split, path)
+    print(f"wrote {count(rows, 'row')} to {printable(storage.display(path))}")
+    return 0

@@ -1,0 +1,121 @@
+"""Framed records to columns, in Arrow's layout."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from beam_tfrecord.codec import backend, decode_twin
+from beam_tfrecord.codec.encode import Framed, Offsets
+from beam_tfrecord.errors import DataError, show
+from beam_tfrecord.job.feature import FeatureType
+
+Array = npt.NDArray[Any]
+
+_KINDS: dict[int, FeatureType] = {1: "bytes", 2: "float", 3: "int64"}
+
+
+class BadRecord(DataError):
+    """A fault in record number `row` of those given. The message continues "the record ..."."""
+
+    row = 0
+
+    @classmethod
+    def at(cls, row: int, message: str) -> "BadRecord":
+        error = cls(message)
+        error.row = int(row)
+        return error
+
+
+class Texts(NamedTuple):
+    """Bytes values, end to end."""
+
+    data: bytearray
+    offsets: Offsets
+
+    def to_arrow(self) -> pa.LargeBinaryArray:
+        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
+        return pa.Array.from_buffers(pa.large_binary(), len(self.offsets) - 1, buffers)
+
+    def to_objects(self) -> Array:
+        objects = np.empty(len(self.offsets) - 1, object)
+        backend.pick(decode_twin).split_bytes(self.data, self.offsets, objects)
+        return objects
+
+
+class Column(NamedTuple):
+    """One key, in the records that have it. A cell is a Feature: a record's, or a step's.
+
+    Attributes:
+        kind: None if no cell has one.
+        rows: The records that have the key. A feature with no kind counts as absent.
+        steps: Of a feature list: offsets into the cells, for each of `rows`.
+        cells: Offsets into the values, for each cell.
+    """
+
+    kind: FeatureType | None
+    rows: Offsets
+    steps: Offsets | None
+    cells: Offsets
+    values: Array | Texts
+
+    @staticmethod
+    def empty(kind: FeatureType, is_list: bool) -> "Column":
+        start = np.zeros(1, np.int64)
+        numbers = np.empty(0, np.int64 if kind == "int64" else np.float32)
+        values = Texts(bytearray(), start) if kind == "bytes" else numbers
+        return Column(kind, start[:0], start if is_list else None, start, values)
+
+    def row_of(self, cell: int) -> int:
+        place = cell if self.steps is None else np.searchsorted(self.steps, cell, "right") - 1
+        return int(self.rows[place])
+
+
+class Decoded(NamedTuple):
+    records: int
+    is_sequence: bool
+    features: dict[str, Column]
+    feature_lists: dict[str, Column]
+
+
+def _column(name: str, is_list: bool, vectors: tuple[bytearray, ...]) -> Column:
+    rows, steps, codes, cells, ints, floats, text_ends, text = vectors
+    firsts = sorted((codes.find(code), kind) for code, kind in _KINDS.items() if code in codes)
+    kind = firsts[0][1] if firsts else None
+    values: Array | Texts
+    if kind == "bytes":
+        values = Texts(text, np.frombuffer(text_ends, np.int64))
+    else:
+        values = np.frombuffer(floats, np.float32) if kind == "float" else _int64(ints)
+    column = Column(kind, _int64(rows), _int64(steps) if is_list else None, _int64(cells), values)
+    if len(firsts) > 1:
+        cell, other = firsts[1]
+        raise BadRecord.at(column.row_of(cell), two_kinds(name, other, firsts[0][1]))
+    return column
+
+
+def _int64(vector: bytearray) -> Offsets:
+    return np.frombuffer(vector, np.int64)
+
+
+def two_kinds(name: str, found: FeatureType, expected: FeatureType) -> str:
+    return f"has {show(name)} as {found}, but elsewhere it is {expected}"
+
+
+def decode(framed: Framed) -> Decoded:
+    """Every key of Examples or SequenceExamples, in byte order. Does not check the CRCs."""
+    offsets = np.ascontiguousarray(framed.offsets)
+    valid, is_sequence, tracks = backend.pick(decode_twin).decode_tracks(framed.data, offsets)
+    if valid < len(offsets) - 1:
+        raise BadRecord.at(valid, "is neither an Example nor a SequenceExample")
+    decoded = Decoded(valid, is_sequence, {}, {})
+    for key, is_list, vectors in sorted(tracks):
+        try:
+            name = key.decode()
+        except UnicodeDecodeError:
+            row = next(iter(_int64(vectors[0])), 0)
+            raise BadRecord.at(row, f"has a key that is not UTF-8: {show(key)}") from None
+        section = decoded.feature_lists if is_list else decoded.features
+        section[name] = _column(name, is_list, vectors)
+    return decoded

@@ -1,0 +1,48 @@
+/* Serialized Example and SequenceExample messages to columns. It trusts nothing in its input. */
+#ifndef DECODER_H
+#define DECODER_H
+
+#include "wire.h"
+
+typedef struct {
+  uint8_t *data;
+  size_t bytes, room;
+} Vector;
+
+/* A track holds only the records that have its key, so memory is in proportion to the input. Each
+ * "ends" is int64 and starts with a 0. */
+enum {
+  ROWS,       /* int64: the records that have the key. A Feature with no kind does not count. */
+  STEP_ENDS,  /* For each of those, in a feature list: where its Features end. */
+  KINDS,      /* uint8: the kind of each Feature. */
+  VALUE_ENDS, /* Where the values of each Feature end, counting those of all kinds. */
+  INTS,
+  FLOATS,
+  TEXT_ENDS,
+  TEXT,
+  VECTORS
+};
+
+typedef struct {
+  const uint8_t *key; /* Points into the input. */
+  size_t key_bytes;
+  bool is_list;
+  Vector vectors[VECTORS];
+} Track;
+
+/* Starts as zeros. */
+typedef struct {
+  Track *tracks; /* In the order in which the keys first appear. */
+  size_t track_count;
+  size_t *slots; /* A hash table of track numbers, from 1. */
+  size_t slot_count;
+  bool has_feature_lists;
+  bool out_of_memory;
+} Decoder;
+
+/* Adds framed records. Returns how many come before the first that is not a valid message. */
+int64_t decode_records(Decoder *decoder, const uint8_t *data, const int64_t *starts, int64_t count);
+
+void free_decoder(Decoder *decoder);
+
+#endif

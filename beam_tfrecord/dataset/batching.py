@@ -1,0 +1,93 @@
+"""A split as batches of NumPy arrays."""
+
+import contextlib
+import dataclasses
+import itertools
+import numbers
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+
+from beam_tfrecord.codec.decode import Array, decode
+from beam_tfrecord.dataset import arrays, stream
+from beam_tfrecord.dataset.catalog import Split
+from beam_tfrecord.errors import JobError, show, suggest
+
+
+def _check_count(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise JobError(f"{name} must be a whole number of at least {least}, not {show(value)}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Batching:
+    """One way to read a split. `Dataset.batches` describes the options."""
+
+    split: Split
+    batch_size: int
+    epochs: int | None
+    shuffle: bool
+    seed: int
+    worker: tuple[int, int]
+    label: str | None
+    fill: dict[str, Array]
+
+    def __post_init__(self) -> None:
+        _check_count("batch_size", self.batch_size, 1)
+        _check_count("seed", self.seed, 0)
+        if self.epochs is not None:
+            _check_count("epochs", self.epochs, 1)
+        if not isinstance(self.worker, tuple | list) or len(self.worker) != 2:
+            raise JobError(f"worker must be a pair (index, count), not {show(self.worker)}")
+        _check_count("the worker's index", self.worker[0], 0)
+        _check_count("the count of workers", self.worker[1], self.worker[0] + 1)
+        names = [field.name for field in self.split.fields]
+        if self.label is not None and self.label not in names:
+            near = suggest(str(self.label), names)
+            raise JobError(f"label: this split has no feature {show(self.label)}{near}")
+
+    def batches_per_epoch(self) -> int:
+        index, workers = self.worker
+        records = (
+            self.split.records * (index + 1) // workers - self.split.records * index // workers
+        )
+        return -(-records // self.batch_size)
+
+    def _chunks(self, first_epoch: int) -> Generator[stream.Chunk, None, None]:
+        files = self.split.files
+        spans = stream.share([file.records or 0 for file in files], *self.worker)
+        for epoch in itertools.islice(itertools.count(first_epoch), self.epochs if spans else 0):
+            if self.shuffle:
+                random = np.random.default_rng([self.seed, epoch, self.worker[0]])
+                chunks = stream.shuffled(files, spans, random)
+            else:
+                chunks = stream.in_order(files, spans)
+            yield from stream.regroup(chunks, self.batch_size)
+
+    def _convert(self, chunk: stream.Chunk) -> list[dict[str, Any]]:
+        records = len(chunk.origins)
+        bounds = [*range(0, records, self.batch_size), records]
+        batches: list[dict[str, Any]] = [{} for _ in bounds[1:]]
+        with stream.locating(self.split.files, chunk):
+            decoded = decode(chunk.framed())
+            for field in self.split.fields:
+                array = arrays.to_array(field, decoded, self.fill.get(field.name))
+                for batch, rows in zip(batches, arrays.cut(array, bounds), strict=True):
+                    batch[field.name] = rows
+        return batches
+
+    def read(self, first_epoch: int = 0) -> Generator[dict[str, Any], None, None]:
+        """Batches with the label still among the features."""
+        with contextlib.closing(
+            stream.map_ahead(self._convert, self._chunks(first_epoch))
+        ) as groups:
+            for batches in groups:
+                yield from batches
+
+    def element(self, batch: dict[str, Any]) -> Any:
+        return batch if self.label is None else (batch, batch.pop(self.label))
+
+    def elements(self) -> Generator[Any, None, None]:
+        with contextlib.closing(self.read()) as batches:
+            yield from map(self.element, batches)

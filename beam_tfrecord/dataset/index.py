@@ -1,0 +1,27 @@
+"""The index that DALI and the `tfrecord` package take: a line a record, with offset and size."""
+
+import io
+
+import numpy as np
+import pyarrow as pa
+
+from beam_tfrecord.codec.encode import Offsets
+
+
+def index_name(shard_file: str) -> str:
+    return shard_file.removesuffix(".tfrecord") + ".tfindex"
+
+
+def index_text(offsets: Offsets) -> bytes:
+    """The lines for consecutive records, given their starts in the file and their end."""
+    from pyarrow import csv  # Most runs write no index.
+
+    offsets = np.ascontiguousarray(offsets, np.int64)
+    columns = [
+        pa.Array.from_buffers(pa.int64(), len(numbers), [None, pa.py_buffer(numbers)])
+        for numbers in (offsets[:-1], np.diff(offsets))
+    ]
+    text = io.BytesIO()
+    table = pa.Table.from_arrays(columns, ["offset", "size"])
+    csv.write_csv(table, text, csv.WriteOptions(include_header=False, delimiter=" "))
+    return text.getvalue()

@@ -1,0 +1,67 @@
+/* For libFuzzer: takes the input as a file, and also as payloads, since no mutation gets past a
+ * CRC. Beside the sanitizers' checks, the vectors must agree with each other. */
+#include <assert.h>
+#include <stdlib.h>
+
+#include "decoder.h"
+#include "framing.h"
+
+static uint64_t at(const Vector *vector, size_t index) { return load64(vector->data + 8 * index); }
+
+static void check_track(const Track *track, int64_t records) {
+  const Vector *vectors = track->vectors;
+  size_t rows = vectors[ROWS].bytes / 8, cells = vectors[KINDS].bytes, values[4] = {0};
+  for (size_t i = 0; i < rows; i++) {
+    assert(at(&vectors[ROWS], i) < (i + 1 < rows ? at(&vectors[ROWS], i + 1) : (uint64_t)records));
+  }
+  assert(cells == (track->is_list ? at(&vectors[STEP_ENDS], rows) : rows));
+  assert(vectors[VALUE_ENDS].bytes == 8 * (cells + 1));
+  for (size_t i = 0; i < cells; i++) {
+    assert(at(&vectors[VALUE_ENDS], i) <= at(&vectors[VALUE_ENDS], i + 1));
+    values[vectors[KINDS].data[i]] += at(&vectors[VALUE_ENDS], i + 1) - at(&vectors[VALUE_ENDS], i);
+  }
+  assert(values[KIND_NONE] == 0);
+  assert(vectors[INTS].bytes == 8 * values[KIND_INT64]);
+  assert(vectors[FLOATS].bytes == 4 * values[KIND_FLOAT]);
+  assert(vectors[TEXT_ENDS].bytes == 8 * (values[KIND_BYTES] + 1));
+  assert(vectors[TEXT].bytes == at(&vectors[TEXT_ENDS], values[KIND_BYTES]));
+}
+
+/* Returns the number of records whose CRCs hold. */
+static int64_t read_file(const uint8_t *data, size_t bytes) {
+  FrameStatus status;
+  int64_t *starts = malloc((bytes / FRAMING_BYTES + 1) * sizeof(int64_t));
+  int64_t found = find_records(data, (int64_t)bytes, starts, &status);
+  int64_t sound = count_sound_records(data, starts, found);
+  Decoder decoder = {0};
+  if (decode_records(&decoder, data, starts, found) == found) {
+    for (size_t i = 0; i < decoder.track_count; i++) check_track(&decoder.tracks[i], found);
+  }
+  free_decoder(&decoder);
+  free(starts);
+  return sound;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *input, size_t bytes) {
+  choose_crc(true);
+  read_file(input, bytes);
+
+  /* Two records, so that the second meets the tracks of the first. */
+  size_t record_bytes = bytes + FRAMING_BYTES;
+  int64_t starts[] = {0, (int64_t)record_bytes, 2 * (int64_t)record_bytes};
+  uint8_t *file = malloc(2 * record_bytes);
+  for (int i = 0; i < 2; i++) memcpy(file + starts[i] + HEADER_BYTES, input, bytes);
+  seal_records(file, starts, 2);
+  assert(read_file(file, 2 * record_bytes) == 2);
+  assert(read_file(file, 2 * record_bytes - 1 - bytes % 16) == 1);
+  free(file);
+
+  /* The decoder never reads a record's last CRC. Without it, one byte too far is out of bounds. */
+  uint8_t *bare = malloc(HEADER_BYTES + bytes);
+  memcpy(bare + HEADER_BYTES, input, bytes);
+  Decoder decoder = {0};
+  decode_records(&decoder, bare, starts, 1);
+  free_decoder(&decoder);
+  free(bare);
+  return 0;
+}
