@@ -104,6 +104,7 @@ class Manifest(_Model):
     inputs: tuple[Input, ...] = ()
     job: dict[str, Any] = {}  # With everything that was detected.
     request: dict[str, Any] = {}  # The job as it was given.
+    source_schema: str = ""  # The source columns: an Arrow IPC schema in base64.
     columns: dict[str, Any] = {}  # How each source column is read; an append keeps to it.
     fitted: dict[str, Any] = {}
     runs: tuple[Run, ...] = ()

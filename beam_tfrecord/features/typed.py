@@ -1,0 +1,53 @@
+"""A batch with each column in its inferred type, for programs that want rows and not features."""
+
+import dataclasses
+
+import pyarrow as pa
+
+from beam_tfrecord.features import arrays
+from beam_tfrecord.features.evidence import Types
+from beam_tfrecord.features.faults import Fault
+from beam_tfrecord.features.making import Making
+from beam_tfrecord.features.pin import zone_of
+from beam_tfrecord.features.plan import plan_of, read
+from beam_tfrecord.features.recipe import Recipe
+from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.sources.model import Batch
+
+
+def of_columns(spec: Spec) -> Spec:
+    """Reads the columns of an inferred spec as keys are read: exactly, with no rounding."""
+    keys = {
+        resolved.columns[0]: dataclasses.replace(resolved, section="keys")
+        for resolved in spec.features.values()
+        if resolved.has_values
+    }
+    return dataclasses.replace(spec, features={}, keys=keys)
+
+
+def _natural(recipe: Recipe, types: Types, leaf: pa.Array) -> pa.Array:
+    match recipe.kind:
+        case "empty":
+            return pa.nulls(len(leaf))
+        case "text" | "binary":
+            text = arrays.as_binary(leaf)
+            return text.cast(pa.large_string()) if recipe.kind == "text" else text
+        case "bool":
+            return leaf.cast(pa.bool_())
+        case "date":
+            return leaf.view(pa.timestamp(recipe.unit)).cast(pa.date32())
+        case "timestamp":
+            return leaf.view(pa.timestamp(recipe.unit, zone_of(types, recipe.resolved.sources[0])))
+        case "time" | "duration":
+            return leaf.view((pa.time64 if recipe.kind == "time" else pa.duration)(recipe.unit))
+    return leaf
+
+
+def typed(spec: Spec, types: Types, batch: Batch) -> tuple[pa.RecordBatch, list[Fault]]:
+    """`spec` is from `of_columns`. Settled types give every batch the same schema."""
+    table, columns, faults = read(spec, types, batch), {}, []
+    for name, recipe, _ in plan_of(spec, types).recipes:
+        making = Making(recipe, table)
+        columns[name] = making.items.holding(_natural(recipe, types, making.items.leaf)).to_arrow()
+        faults += making.faults
+    return pa.record_batch(list(columns.values()), names=list(columns)), faults

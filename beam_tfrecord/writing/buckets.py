@@ -1,0 +1,77 @@
+"""The far side of an exchange: sorts a bucket, groups it if asked, and writes its pieces."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from beam_tfrecord.codec.encode import Framed, encode
+from beam_tfrecord.errors import DataError, set_flag
+from beam_tfrecord.features import arrays, groups
+from beam_tfrecord.features.groups import HASH
+from beam_tfrecord.features.pin import describe
+from beam_tfrecord.job.model import Group
+from beam_tfrecord.writing import spill
+from beam_tfrecord.writing.deflate import Packing
+from beam_tfrecord.writing.model import FRAME_BYTES, RECORD, Recipe, Written
+from beam_tfrecord.writing.pieces import PieceWriter, runs
+from beam_tfrecord.writing.presence import Census
+from beam_tfrecord.writing.watch import Watch
+
+_CHUNK_BYTES = 4 << 20
+
+_Chunk = tuple[Framed, npt.NDArray[np.uint64], int]  # Records, their hashes, dropped steps.
+
+
+def _chunk_rows(table: pa.Table) -> int:
+    return max(int(len(table) * _CHUNK_BYTES / table.nbytes), 1)
+
+
+def _shuffled(table: pa.Table) -> Iterator[_Chunk]:
+    hashes, records = arrays.to_numpy(table[HASH].chunk(0)), table[RECORD].chunk(0)
+    order, step = hashes.argsort(), _chunk_rows(table)  # No two rows have the same hash.
+    for start in range(0, len(order), step):
+        rows = order[start : start + step]
+        yield Framed.of(records.take(arrays.from_numpy(rows))), hashes[rows], 0
+
+
+def _grouped(recipe: Recipe, group: Group, table: pa.Table, census: Census) -> Iterator[_Chunk]:
+    _, steps = describe(recipe.spec, recipe.types, recipe.fitted)
+    limit = recipe.job.max_record_size
+    for records in groups.collapse(group, recipe.spec, steps, table, _chunk_rows(table)):
+        framed = encode(records.count, records.features, records.feature_lists)
+        sizes = np.diff(framed.offsets) - FRAME_BYTES
+        if sizes.max() > limit:
+            record = int((sizes > limit).argmax())
+            fitting = (
+                len(next(iter(records.feature_lists.values()))[record]) * limit // sizes[record]
+            )
+            raise DataError(
+                f"the group {records.key(record)} makes a record of {sizes[record]:,} bytes; "
+                f"max_record_size is {limit:,}",
+                "to keep fewer steps: " + set_flag("group.max_steps", max(int(fitting) // 2, 1)),
+                "or raise max_record_size",
+            )
+        census.count(records.count, records.features, records.feature_lists, None)
+        yield framed, records.hashes, records.dropped_steps
+
+
+def write_bucket(
+    recipe: Recipe, split: str, bucket: int, blocks: Iterable[bytes], folder: str, watch: Watch
+) -> Written:
+    buckets, parts = recipe.sizes.buckets_of(split)
+    own = spill.Range().part(bucket, buckets)
+    group, census, dropped_steps = recipe.job.group, Census(), 0
+    with PieceWriter(folder, Packing.of(recipe.job.output), recipe.sizes.block_bytes) as writer:
+        for table in spill.portions(blocks, own, folder):
+            watch.advance()
+            chunks = _grouped(recipe, group, table, census) if group else _shuffled(table)
+            for framed, hashes, dropped in chunks:
+                for part, start, stop in runs(own.parts_of(hashes, parts)):
+                    writer.add(part, split, framed, start, stop)
+                dropped_steps += dropped
+                watch.advance()
+            watch.advance(len(table))
+            del table, chunks
+        return Written(writer.finish(), {split: census}, dropped_steps)

@@ -1,0 +1,113 @@
+"""Encodes a program's own rows as they come, with no dataset around them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from beam_tfrecord.codec.encode import encode
+from beam_tfrecord.errors import JobError, show
+from beam_tfrecord.features.build import build, portions
+from beam_tfrecord.features.fitting import Fitted
+from beam_tfrecord.features.inference import Types
+from beam_tfrecord.features.spec import Spec, resolve
+from beam_tfrecord.job.feature import Feature
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.sources import rows
+from beam_tfrecord.writing.conversion import PORTION_BYTES, oversize_faults, select
+from beam_tfrecord.writing.rejects import good_rows
+
+_TYPED_BY = (
+    "type",
+    "time",
+    "read_file",
+    "classes",
+    "vocabulary",
+    "hash_buckets",
+    "boundaries",
+    "raw",
+)
+
+
+def _named_columns(job: Job) -> tuple[list[str], bool]:
+    """The columns that the job names, and whether it may take others too."""
+    names, is_open = [], job.features is None or job.other_columns == "keep"
+    for section in (job.features, job.feature_lists):
+        for name, feature in (section or {}).items():
+            listed = feature.columns or feature.column or name
+            for column in [listed] if isinstance(listed, str) else listed:
+                is_pattern = any(mark in column for mark in "*?[")
+                names += [] if is_pattern else [column]
+                is_open |= is_pattern
+    if job.group:
+        names += [*job.group.key, *(name for name, _ in job.group.order())]
+    if job.split:
+        names += [*(job.split.key or ()), *filter(None, [job.split.column])]
+    return names, is_open
+
+
+def field_filter(job: Job, everything: bool = False) -> Callable[[str], bool]:
+    """Tells whether the job may read a field of a row, or something inside it."""
+    names, is_open = _named_columns(job)
+    fields = {name[:end] for name in names for end, mark in enumerate(f"{name}.") if mark == "."}
+    return (lambda _: True) if is_open or everything else fields.__contains__
+
+
+def _check(name: str, feature: Feature) -> None:
+    advice = "WriteToDataset sees all rows first, and can do without"
+    if feature.is_fitted:
+        raise JobError(
+            f"the feature {show(name)} must be fitted, so it cannot be encoded at once", advice
+        )
+    if not (feature.log1p or any(getattr(feature, key) is not None for key in _TYPED_BY)):
+        raise JobError(f"the feature {show(name)} needs a type: int64, float or bytes", advice)
+
+
+class RowEncoder:
+    """A job's features, for rows whose fields may differ from batch to batch."""
+
+    def __init__(self, job: Job) -> None:
+        if not job.all_features():
+            raise JobError("no features are given")
+        for section in (job.features, job.feature_lists):
+            for name, feature in (section or {}).items():
+                _check(name, feature)
+        self._job = job
+        self._specs: dict[pa.Schema, Spec] = {}
+
+    def _spec(self, schema: pa.Schema, columns: dict[str, pa.DataType], shapes: Any) -> Spec:
+        if schema not in self._specs:
+            present = {
+                name[:end] for name in columns for end, m in enumerate(f"{name}.") if m == "."
+            }
+            absent = {
+                name: pa.null() for name in _named_columns(self._job)[0] if name not in present
+            }
+            self._specs[schema] = resolve(self._job, columns | absent, frozenset(), shapes)
+        return self._specs[schema]
+
+    def _encode(self, own: rows.Rows) -> Iterator[tuple[list[bytes], list[rows.Unfit]]]:
+        whole, shapes = rows.as_source(own.batch)
+        spec = self._spec(own.batch.schema, {n: a.type for n, a in whole.columns.items()}, shapes)
+        for batch in portions(spec, whole, PORTION_BYTES):
+            built = build(spec, Types(), Fitted(), batch)
+            framed = encode(
+                batch.rows, built.features, built.feature_lists if self._job.feature_lists else None
+            )
+            faults = [*built.faults, *oversize_faults(framed, self._job.max_record_size)]
+            first = {row: fault for fault in reversed(faults) for row in fault.rows.tolist()}
+            places = batch.lines()
+            unfit = [
+                rows.Unfit(own.element(int(places[row])), f"{where}{fault.explain(row)}")
+                for row, fault in sorted(first.items(), key=lambda pair: pair[0])
+                for where in [f"column {show(fault.column)}: " if fault.column else ""]
+            ]
+            yield select(framed, good_rows(batch.rows, faults)).payloads().to_pylist(), unfit
+
+    def encode(self, elements: Sequence[Any]) -> Iterator[tuple[list[bytes], list[rows.Unfit]]]:
+        """The serialized records and the bad rows, a batch at a time."""
+        for item in rows.to_arrow(elements, field_filter(self._job)):
+            if isinstance(item, rows.Unfit):
+                yield [], [item]
+            elif len(item.batch):
+                yield from self._encode(item)

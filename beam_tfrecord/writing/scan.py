@@ -1,0 +1,90 @@
+"""The ends of a run that first only learns the types: a pinned job, or typed batches."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import DataError, count
+from beam_tfrecord.features import arrays, inference
+from beam_tfrecord.features.typed import typed
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.sources.rows import Unfit
+from beam_tfrecord.writing import finish, rejects, steps
+from beam_tfrecord.writing.model import Receipt, Recipe, Site, Unit
+from beam_tfrecord.writing.relay import Deal, Work
+from beam_tfrecord.writing.settle import Progress
+from beam_tfrecord.writing.units import Walk
+
+_RESULT = "inferred.json"
+
+
+class Inferred(NamedTuple):
+    job: Job
+    notes: Sequence[str]
+    warnings: Sequence[str]
+
+
+def _bad_row_warnings(progress: Progress) -> list[str]:
+    """Only firm faults count: the others may date from before a type widened."""
+    receipts = progress.in_order()
+    for unit, receipt in zip(progress.units, receipts, strict=True):
+        if bad := receipt.first_firm:
+            line = bad.line + (progress.findings.first_lines[unit.index][bad.segment] or 0)
+            segment = unit.segments[bad.segment]
+            record = rejects.as_record(segment, line, bad.column, bad.reason, None)
+            found = count(sum(receipt.firm for receipt in receipts), "bad row")
+            return [
+                f"{found}; the first is {rejects.describe(record, not segment.dialect)}"
+            ]
+    return []
+
+
+def conclude(site: Site, progress: Progress, receipts: Sequence[tuple[int, Receipt]]) -> None:
+    """Leaves the pinned job in staging, since a pipeline returns nothing to its driver."""
+    progress = steps.settled(progress, receipts)
+    plan, rows = progress.plan, sum(receipt.rows for receipt in progress.in_order())
+    if not rows:
+        raise DataError("the input has no rows")
+    settled = inference.settle(progress.recipe.spec, plan.recipe.types, progress.recipe.types)
+    result = {
+        "job": finish.pinned_job(progress).to_dict(),
+        "notes": [
+            f"read {count(rows, 'row')}",
+            *plan.notes,
+            *progress.findings.notes,
+            *settled.notes,
+        ],
+        "warnings": [*plan.warnings, *settled.warnings, *_bad_row_warnings(progress)],
+    }
+    storage.write_bytes(storage.join(str(site.staging), _RESULT), json.dumps(result).encode())
+
+
+def inferred(folder: str) -> Inferred:
+    result = json.loads(storage.read_bytes(storage.join(folder, _RESULT)))
+    return Inferred(Job(**result["job"]), result["notes"], result["warnings"])
+
+
+def _batches(
+    site: Site, recipe: Recipe, order: tuple[Unit, Sequence[int]]
+) -> Iterator[pa.RecordBatch | Unfit]:
+    unit, first_lines = order
+    for number, batch, _ in Walk(recipe, unit, site.spare_cores).batches():
+        rows, faults = typed(recipe.spec, recipe.types, batch)
+        segment = unit.segments[number]
+        for bad, content in rejects.bad_rows(number, batch, faults):
+            line = first_lines[number] + bad.line
+            record = rejects.as_record(segment, line, bad.column, bad.reason, None)
+            yield Unfit(content, rejects.describe(record, not segment.dialect))
+        good = rejects.good_rows(batch.rows, faults)
+        if len(rows := rows if good is None else rows.filter(arrays.from_numpy(good))):
+            yield rows
+
+
+def emit(progress: Progress, receipts: Sequence[tuple[int, Receipt]]) -> Deal:
+    """Deals tasks that yield the rows, in the types that hold for all of them."""
+    progress = steps.settled(progress, receipts)
+    orders = zip(progress.units, progress.findings.first_lines, strict=True)
+    return Deal(None, [Work(_batches, order) for order in orders], progress.recipe)

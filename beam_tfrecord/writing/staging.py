@@ -1,0 +1,155 @@
+"""Files that a run keeps for itself: outputs with checksums, receipts and parcels.
+
+No name in staging has `.tfrecord` in it, so no reader's glob finds one.
+"""
+
+import contextlib
+import dataclasses
+import enum
+import functools
+import hashlib
+import io
+import pickle
+import threading
+import uuid
+from collections.abc import Iterator
+from typing import Any, BinaryIO, Generic, NamedTuple, Protocol, TypeVar, cast
+
+import crc32c
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import Error
+
+CHUNK_BYTES = 1 << 20
+
+
+class Staged(NamedTuple):
+    """A file in staging."""
+
+    path: str
+    size: int
+    crc32c: int
+
+
+class Sink:
+    """A file being written, with its size and checksum so far."""
+
+    def __init__(self, path: str, file: BinaryIO) -> None:
+        self._path = path
+        self._file = file
+        self._crc32c = 0
+        self.size = 0
+
+    def write(self, data: Any) -> None:
+        self._file.write(data)
+        self._crc32c = crc32c.crc32c(data, self._crc32c)
+        self.size += len(data)
+
+    def staged(self) -> Staged:
+        return Staged(self._path, self.size, self._crc32c)
+
+
+@contextlib.contextmanager
+def create(folder: str, kind: str, durable: bool = False) -> Iterator[Sink]:
+    """A new file under a name of its own, so that two tries at one unit never meet."""
+    path = storage.join(folder, f"{kind}-{uuid.uuid4().hex}")
+    with storage.create(path, durable) as file:
+        yield Sink(path, file)
+
+
+def write(folder: str, kind: str, data: bytes, durable: bool = False) -> Staged:
+    with create(folder, kind, durable) as sink:
+        sink.write(data)
+    return sink.staged()
+
+
+def is_intact(file: Staged) -> bool:
+    """Whether a file is as it was written. A store's upload is whole; a disk's may not be."""
+    entry = storage.stat(file.path)
+    if entry is None or entry.size != file.size:
+        return False
+    if storage.is_remote(file.path):
+        return True
+    checksum = 0
+    with storage.open_read(file.path) as reader:
+        while chunk := reader.read(CHUNK_BYTES):
+            checksum = crc32c.crc32c(chunk, checksum)
+    return checksum == file.crc32c
+
+
+class _OwnValuesOnly(pickle.Unpickler):
+    """Builds our own value types and nothing else: others may write to an output folder."""
+
+    def find_class(self, module: str, name: str) -> type:
+        if module.startswith("beam_tfrecord.") and "." not in name:
+            found = super().find_class(module, name)
+            is_own = isinstance(found, type) and found.__module__ == module
+            if is_own and (dataclasses.is_dataclass(found) or issubclass(found, tuple | enum.Enum)):
+                return cast(type, found)
+        raise pickle.UnpicklingError(f"{module}.{name}")
+
+
+class _HasFiles(Protocol):
+    def files(self) -> list[Staged]: ...
+
+
+Result = TypeVar("Result", bound=_HasFiles)
+
+
+def recall(folder: str, key: str, kind: type[Result]) -> Result | None:
+    """What `remember` stored under `key`, if it and all its files are intact."""
+    try:
+        data = storage.read_bytes(storage.join(folder, f"receipt-{key}"))
+    except FileNotFoundError:
+        return None
+    if hashlib.sha256(data[32:]).digest() != data[:32]:
+        return None
+    try:
+        result = _OwnValuesOnly(io.BytesIO(data[32:])).load()
+    except (pickle.UnpicklingError, AttributeError, ImportError, TypeError):
+        return None
+    if not isinstance(result, kind):
+        return None
+    usable = (storage.parent(file.path) == folder and is_intact(file) for file in result.files())
+    return result if all(usable) else None
+
+
+def remember(folder: str, key: str, result: _HasFiles) -> None:
+    data = pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
+    storage.write_bytes(
+        storage.join(folder, f"receipt-{key}"), hashlib.sha256(data).digest() + data
+    )
+
+
+Value = TypeVar("Value")
+_opening = threading.Lock()
+
+
+@functools.lru_cache(maxsize=2)
+def _open_parcel(checksum: str, source: str | bytes) -> Any:
+    data = source if isinstance(source, bytes) else storage.read_bytes(source)
+    if hashlib.sha256(data).hexdigest() != checksum:
+        raise Error(f"{source!s} was changed during the run", "run the command again")
+    return pickle.loads(data)
+
+
+@dataclasses.dataclass(frozen=True)
+class Parcel(Generic[Value]):
+    """A value that crosses Beam: as its pickle if that is small, else as a path in staging."""
+
+    checksum: str
+    source: str | bytes
+
+    @classmethod
+    def of(cls, value: Value, folder: str | None, inline_bytes: int) -> "Parcel[Value]":
+        data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        checksum = hashlib.sha256(data).hexdigest()
+        if folder is None or len(data) <= inline_bytes:
+            return cls(checksum, data)
+        path = storage.join(folder, f"parcel-{checksum[:32]}")
+        storage.write_bytes(path, data)
+        return cls(checksum, path)
+
+    def open(self) -> Value:
+        with _opening:  # So that the threads of a worker share one copy.
+            return cast(Value, _open_parcel(self.checksum, self.source))
