@@ -1,0 +1,1 @@
+"""Job to Plan, on the driver: it reads listings, headers, footers and a few samples."""

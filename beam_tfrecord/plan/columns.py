@@ -1,0 +1,73 @@
+"""The source columns of a job, and how the manifest remembers them for an append."""
+
+import base64
+import collections
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import DataError, count, show_some
+from beam_tfrecord.features.spec import Spec, resolve
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.sources.table import SourceFile, Table
+
+_MOST_WARNINGS = 5
+
+
+@dataclass(frozen=True)
+class Columns:
+    types: Mapping[str, pa.DataType]
+    untyped: frozenset[str]
+    shapes: Mapping[str, tuple[int, ...]]
+
+    @classmethod
+    def of(cls, table: Table) -> "Columns":
+        return cls(table.columns, table.untyped, table.shapes)
+
+    def resolve(self, job: Job) -> Spec:
+        return resolve(job, self.types, self.untyped, self.shapes)
+
+    def __or__(self, other: "Columns") -> "Columns":
+        types = {**self.types, **other.types, **self.types}
+        return Columns(types, self.untyped | other.untyped, {**other.shapes, **self.shapes})
+
+    def to_text(self) -> str:
+        untyped = [number for number, name in enumerate(self.types) if name in self.untyped]
+        facts = {"untyped": json.dumps(untyped), "shapes": json.dumps(dict(self.shapes))}
+        return base64.b64encode(pa.schema(self.types.items(), facts).serialize()).decode()
+
+    @classmethod
+    def from_text(cls, text: str) -> "Columns":
+        try:
+            schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
+            names, facts = schema.names, schema.metadata
+            return cls(
+                dict(zip(names, schema.types, strict=True)),
+                frozenset(names[number] for number in json.loads(facts[b"untyped"])),
+                {name: tuple(shape) for name, shape in json.loads(facts[b"shapes"]).items()},
+            )
+        except (ValueError, LookupError, TypeError, OSError):
+            raise DataError("the manifest's source_schema is damaged") from None
+
+
+def lacking(files: Sequence[SourceFile], columns: Sequence[str]) -> list[str]:
+    """Warnings about the columns to read that some files do not have."""
+    by_columns: dict[tuple[str, ...], list[str]] = collections.defaultdict(list)
+    for file in files:
+        if file.weight:
+            by_columns[tuple(file.columns)].append(file.entry.path)
+    warnings = []
+    for names, paths in by_columns.items():
+        present = set(names)
+        if absent := [name for name in columns if name not in present]:
+            others = f" and {count(len(paths) - 1, 'other file')}" if len(paths) > 1 else ""
+            warnings.append(
+                f"there is no column {show_some(absent)} in {storage.display(paths[0])}{others}, "
+                "so it is missing there"
+            )
+    if len(warnings) > _MOST_WARNINGS:
+        warnings[_MOST_WARNINGS:] = ["more files lack columns"]
+    return warnings

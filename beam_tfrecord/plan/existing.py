@@ -1,0 +1,172 @@
+"""What a job may do to the folder that it writes to: nothing, replace, or append."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import crc32c
+
+from beam_tfrecord import storage
+from beam_tfrecord.dataset.manifest import MANIFEST, Manifest
+from beam_tfrecord.errors import DataError, JobError, count, show, show_some
+from beam_tfrecord.features.fitting import Fitted, stored_files
+from beam_tfrecord.features.inference import Types
+from beam_tfrecord.features.pin import pin
+from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.job.draft import Draft
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.plan.columns import Columns
+from beam_tfrecord.sources.table import Found
+from beam_tfrecord.writing import commit
+from beam_tfrecord.writing.digest import digest
+from beam_tfrecord.writing.finish import storable
+
+_LOOKS_LIKE_A_SHARD = re.compile(r"\.tfrec(ords?)?\b|tfrecords?-\d", re.IGNORECASE)
+_START_AFRESH = "to build the dataset anew from all its input: --overwrite"
+
+
+def refuse_foreign_shards(output: str, old: Manifest | None) -> None:
+    ours = {file.file for file in old.all_files()} if old else set()
+    names = (storage.name(entry.path) for entry in storage.list_files(output, recursive=False))
+    commit.refuse_foreign(
+        output, [n for n in names if _LOOKS_LIKE_A_SHARD.search(n) and n not in ours]
+    )
+
+
+def fingerprint(job: Job, found: Sequence[Found], base: str | None) -> str:
+    """Stands for the job and every file that it reads, but for those of `read_file`."""
+    others = [f.vocabulary.file for f in job.all_features() if f.vocabulary and f.vocabulary.file]
+    others += [storage.join(job.fitted_from, MANIFEST)] if job.fitted_from else []
+    return digest(storable(job), found, [storage.stat(path) for path in others], base)
+
+
+def reads_files(job: Job) -> bool:
+    return any(feature.read_file for feature in job.all_features())
+
+
+def is_whole(output: str, old: Manifest) -> bool:
+    """Whether every file of the dataset is there, at its size."""
+    folders = {storage.parent(storage.join(output, file.file)) for file in old.all_files()}
+    sizes = {e.path: e.size for f in folders for e in storage.list_files(f, recursive=False)}
+    return all(sizes.get(storage.join(output, file.file)) == file.bytes for file in old.all_files())
+
+
+def occupied(job: Job, old: Manifest, found: Sequence[Found], is_same: bool) -> JobError:
+    """Why a job that may only create cannot write to a folder that holds a dataset."""
+    if reads_files(job):
+        reason = "and the files that read_file names are not checked for changes"
+    elif is_same:
+        reason = "but some of its files are missing or cut short"
+    elif [one.entry for one in found] != [(i.path, i.bytes, i.stamp) for i in old.inputs]:
+        reason = "made from other input"
+    else:
+        reason = "made by another job"
+    return JobError(
+        f"{storage.display(str(job.output.path))} already holds a dataset, {reason}",
+        "to replace it:          --overwrite",
+        "to add new input files: --append",
+    )
+
+
+def new_files(old: Manifest, found: Sequence[Found]) -> list[Found]:
+    known = {entry.path: entry for entry in old.inputs}
+    changed = [
+        storage.display(entry.path)
+        for entry, split in found
+        if (was := known.get(entry.path))
+        and (was.bytes, was.stamp, was.split) != (*entry[1:], split)
+    ]
+    if changed:
+        raise DataError(
+            f"cannot append: {count(len(changed), 'file')} changed after being converted "
+            f"(in size, time or split): {show_some(changed)}",
+            _START_AFRESH,
+        )
+    return [one for one in found if one.entry.path not in known]
+
+
+def _differs(what: str) -> JobError:
+    return JobError(
+        f"cannot append: {what} differs from the dataset's",
+        "to use what the dataset has stored, leave it out of the job",
+        _START_AFRESH,
+    )
+
+
+def job_to_append(job: Job, old: Manifest) -> Job:
+    """The dataset's own job, with this one's input and with its settings for the new shards."""
+    stored = Draft().update(old.request | {"split": old.job.get("split")}).finish()
+    if stored.output.tfds:
+        raise JobError("cannot append: TFDS would not find the new shards", _START_AFRESH)
+    split = job.split
+    if split and split.fractions and not split.key and stored.split:
+        split = split.model_copy(update={"key": stored.split.key})
+    if split and split != stored.split:
+        raise _differs("split")
+    if job.group and job.group != stored.group:
+        raise _differs("group")
+    if (
+        job.input.paths
+        and stored.input.paths
+        and type(job.input.paths) is not type(stored.input.paths)
+    ):
+        raise _differs("naming splits in input.paths")
+    given = job.to_dict()
+    for key in ("compression", "index", "tfds"):
+        if key in given["output"] and given["output"][key] != getattr(stored.output, key):
+            raise _differs(f"output.{key}")
+    draft = (
+        Draft(stored)
+        .set(("input", "paths"), job.input.paths)
+        .set(("input", "format"), job.input.format)
+    )
+    for key, value in job.input.csv.to_dict().items():
+        draft.set(("input", "csv", key), value)
+    for key, value in given["output"].items():
+        draft.set(("output", key), value)
+    return draft.update(
+        {key: given.get(key) for key in ("max_bad_rows", "max_record_size")}
+    ).finish()
+
+
+def _features(job: Job) -> dict[tuple[str, str], Any]:
+    keys = job.to_dict()
+    return {(s, n): f for s in ("features", "feature_lists") for n, f in keys.get(s, {}).items()}
+
+
+def check_same_features(
+    given: Job, stored: Job, spec: Spec, types: Types, columns: Columns, new_columns: Columns
+) -> None:
+    """Refuses a job that asks for other features than the dataset has, however it says so."""
+    keys = ("features", "feature_lists", "other_columns", "exclude")
+    if not given.to_dict().keys() & keys:
+        return
+    asked = stored.model_copy(update={key: getattr(given, key) for key in keys})
+    try:
+        asked_spec = columns.resolve(asked)
+    except JobError:
+        asked_spec = (columns | new_columns).resolve(asked)
+    theirs, ours = _features(pin(asked, asked_spec, types)), _features(pin(stored, spec, types))
+    if names := [key[1] for key in theirs | ours if theirs.get(key) != ours.get(key)]:
+        raise _differs(f"the spec of {show_some(names)}")
+
+
+def check_same_vocabularies(old: Manifest, spec: Spec, fitted: Fitted) -> None:
+    checksums = {file.file: file.crc32c for file in old.files}
+    for name, data in stored_files(spec, fitted)[1].items():
+        if checksums.get(name) != crc32c.crc32c(data):
+            raise _differs(f"the vocabulary {show(name)}")
+
+
+def fitted_in(folder: str, stored: Manifest, spec: Spec) -> Fitted:
+    """What the dataset in `folder` has fitted."""
+    checksums = {file.file: file.crc32c for file in stored.files}
+
+    def read(name: str) -> bytes:
+        path = storage.join(folder, name)
+        data = storage.read_bytes(path) if name in checksums else None
+        if data is None or crc32c.crc32c(data) != checksums[name]:
+            raise DataError(f"{storage.display(path)} is not as the manifest lists it")
+        return data
+
+    return Fitted.from_files(spec, stored.fitted, read)

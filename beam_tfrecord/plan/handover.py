@@ -1,0 +1,145 @@
+"""Stores a program's own rows as Parquet in staging, where they are an input like any other."""
+
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import DataError, JobError
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.plan import existing
+from beam_tfrecord.plan.planner import Handed, new_staging, output_of, plan_conversion
+from beam_tfrecord.sources import rows
+from beam_tfrecord.writing import commit, steps
+from beam_tfrecord.writing.model import RECORD, Plan, Site
+from beam_tfrecord.writing.relay import Deal
+from beam_tfrecord.writing.row_encoder import field_filter
+
+_ROW_GROUP_BYTES = 8 << 20
+_FILE_BYTES = 32 << 20
+
+
+def _stage(batches: Iterable[pa.RecordBatch], schema: pa.Schema, folder: str) -> storage.Entry:
+    path = storage.join(folder, f"rows-{uuid.uuid4().hex}.parquet")
+    try:
+        with (
+            storage.create(path) as file,
+            pq.ParquetWriter(
+                file, schema, compression="lz4", use_dictionary=False, write_statistics=False
+            ) as writer,
+        ):
+            for batch in batches:
+                group = len(batch) * _ROW_GROUP_BYTES // max(batch.nbytes, 1)
+                writer.write_batch(batch, row_group_size=max(group, 1))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise DataError(f"the rows hold values that no feature can take: {error}") from None
+    entry = storage.stat(path)
+    assert entry is not None
+    return entry
+
+
+def _to_arrow(table: Any) -> pa.RecordBatchReader:
+    if type(table).__module__.startswith("pandas"):
+        has_names = any(name is not None for name in table.index.names)
+        try:
+            table = pa.Table.from_pandas(
+                table.reset_index() if has_names else table, preserve_index=False
+            )
+        except (pa.ArrowException, ValueError, OverflowError) as error:
+            raise DataError(
+                f"the DataFrame does not fit Arrow: {'; '.join(map(str, error.args))}",
+                "give each column one type, for example with astype",
+            ) from None
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise JobError(
+            f"the input is a {type(table).__name__}: expected paths, an Arrow table or a DataFrame"
+        )
+    return pa.RecordBatchReader.from_stream(table)
+
+
+def stage_table(table: Any, output: str) -> Handed:
+    """Takes an Arrow table or a DataFrame. A named index is columns; an unnamed one is dropped."""
+    reader, staging = _to_arrow(table), new_staging(output)
+    return Handed(staging, [_stage(reader, reader.schema, staging)])
+
+
+class Order(NamedTuple):
+    """A job whose rows a pipeline has yet to bring."""
+
+    job: Job
+    site: Site
+
+
+class StagedRows(NamedTuple):
+    file: storage.Entry
+    ready: bool
+
+
+def order_for(job: Job) -> Order:
+    """Refuses now what the output folder would refuse once all rows are in."""
+    output = output_of(job)
+    commit.recover(output)
+    old, _ = commit.current(output)
+    existing.refuse_foreign_shards(output, old)
+    if old and job.output.mode == "create":
+        raise JobError(
+            f"{storage.display(output)} already holds a dataset",
+            'pass mode="overwrite" or mode="append"',
+        )
+    staging = new_staging(output)
+    return Order(job, Site(output, staging, storage.name(staging)))
+
+
+def _is_ready(element: Any) -> bool:
+    return isinstance(element, bytes) or hasattr(element, "SerializeToString")
+
+
+class Stager:
+    """Collects elements into files, one for each schema that they have."""
+
+    def __init__(self, order: Order) -> None:
+        self._folder = str(order.site.staging)
+        # An append may take its features from the dataset.
+        self._is_wanted = field_filter(order.job, everything=order.job.output.mode == "append")
+        self._held: dict[tuple[pa.Schema, bool], list[pa.RecordBatch]] = {}
+        self._held_bytes = 0
+
+    def _hold(self, batch: pa.RecordBatch, ready: bool) -> None:
+        self._held.setdefault((batch.schema, ready), []).append(batch)
+        self._held_bytes += batch.nbytes
+
+    def add(self, elements: Sequence[Any]) -> Iterator[StagedRows | rows.Unfit]:
+        records = [
+            element if isinstance(element, bytes) else element.SerializeToString(deterministic=True)
+            for element in filter(_is_ready, elements)
+        ]
+        if records:
+            self._hold(pa.record_batch({RECORD: pa.array(records, pa.large_binary())}), ready=True)
+        for item in rows.to_arrow([e for e in elements if not _is_ready(e)], self._is_wanted):
+            if isinstance(item, rows.Unfit):
+                yield item
+            elif len(item.batch):
+                self._hold(item.batch, ready=False)
+        if self._held_bytes >= _FILE_BYTES:
+            yield from self.flush()
+
+    def flush(self) -> list[StagedRows]:
+        held, self._held, self._held_bytes = self._held, {}, 0
+        return [
+            StagedRows(_stage([pa.concat_batches(batches)], schema, self._folder), ready)
+            for (schema, ready), batches in held.items()
+        ]
+
+
+def start(order: Order, staged: Sequence[StagedRows]) -> Deal:
+    """The first step of a run whose rows came through the pipeline."""
+    kinds = {one.ready for one in staged}
+    if len(kinds) > 1:
+        raise DataError("the collection mixes rows and ready records; encode the rows first")
+    files = sorted(one.file for one in staged)
+    plan = plan_conversion(order.job, Handed(str(order.site.staging), files, True in kinds))
+    assert isinstance(plan, Plan)
+    return steps.start(plan, ())

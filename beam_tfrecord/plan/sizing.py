@@ -1,0 +1,130 @@
+"""Cuts the input into units, aiming each at one shard. Nothing here knows of workers."""
+
+import collections
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from beam_tfrecord.job.model import TRAIN, Job
+from beam_tfrecord.plan.samples import Growth
+from beam_tfrecord.sources import table
+from beam_tfrecord.writing.layout import DEFAULT_SHARDS, SMALLEST_DEFAULT_BYTES, default_shard_bytes
+from beam_tfrecord.writing.model import Sizes, Unit
+from beam_tfrecord.writing.spill import MOST_BUCKETS, SORT_BYTES
+
+_BATCH_RECORD_BYTES = 8 << 20
+_BATCH_BYTES = (1 << 12, 4 << 20)
+_BLOCK_BYTES = 1 << 20
+_SMALLEST_COUNTED_BLOCK_BYTES = 1 << 16
+_SMALLEST_UNIT_BYTES = 1 << 16
+_MOST_UNITS = 200_000
+_FILES_A_UNIT = 200  # Opening a file costs time even if it holds next to nothing.
+_BUCKET_BYTES = SORT_BYTES // 2
+
+
+class Cutting(NamedTuple):
+    units: tuple[Unit, ...]
+    sizes: Sizes
+    estimated_bytes: int
+
+
+def _shares(job: Job, file_split: str | None) -> dict[str | None, float]:
+    """How the rows of some files divide among splits. None is a split that is not yet known."""
+    if job.split and file_split in (None, TRAIN):
+        return {name: share for name, share in (job.split.fractions or {}).items() if share} or {
+            None: 1
+        }
+    return {file_split: 1}
+
+
+def _shards(job: Job, split_bytes: float, total_bytes: float) -> int:
+    if job.output.num_shards:
+        return job.output.num_shards
+    if job.output.shard_size:
+        return max(math.ceil(split_bytes / job.output.shard_size - 0.1), 1)
+    return max(round(split_bytes / default_shard_bytes(total_bytes)), 1)
+
+
+def _unit_bytes(aim: float, total_bytes: float) -> float:
+    """A shard's worth; or an even part of it, if there would be too few units to fill the cores."""
+    parts = 1.0
+    if total_bytes / aim < DEFAULT_SHARDS / 2:
+        parts = max(
+            min(math.ceil(DEFAULT_SHARDS * aim / total_bytes), aim // SMALLEST_DEFAULT_BYTES), 1
+        )
+    least = max(_SMALLEST_UNIT_BYTES, total_bytes / _MOST_UNITS)
+    return aim / parts if aim >= least else aim * math.ceil(least / aim)
+
+
+def _pack(
+    files: Sequence[table.SourceFile],
+    growth: Mapping[str, Growth],
+    unit_bytes: Mapping[str | None, float],
+) -> Iterator[tuple[list[table.Segment], float]]:
+    """The segments of each unit, with the bytes of records that they should give."""
+    held: list[table.Segment] = []
+    size = 0.0
+    for file in files:
+        rate, wanted = growth[file.format].records, unit_bytes[file.split]
+        for segment in table.cut(file, max(round(file.weight * rate / wanted), 1)):
+            is_full = size + segment.weight * rate / 2 > wanted or len(held) == _FILES_A_UNIT
+            if held and (is_full or held[-1].split != segment.split):
+                yield held, size
+                held, size = [], 0.0
+            held.append(segment)
+            size += segment.weight * rate
+    if held:
+        yield held, size
+
+
+def _buckets(shards: int, exchanged_bytes: float) -> tuple[int, int]:
+    """How many buckets a split has, and at how many shards each is aimed."""
+    needed = max(math.ceil(exchanged_bytes / _BUCKET_BYTES), 1)
+    if shards < needed:
+        return min(shards * math.ceil(needed / shards), MOST_BUCKETS), 1
+    parts = math.ceil(shards / min(max(needed, DEFAULT_SHARDS), MOST_BUCKETS))
+    return math.ceil(shards / parts), parts
+
+
+def cut(job: Job, files: Sequence[table.SourceFile], growth: Mapping[str, Growth]) -> Cutting:
+    by_files: dict[str | None, float] = collections.defaultdict(lambda: 1.0)
+    by_split: dict[str | None, float] = collections.defaultdict(float)
+    exchanged = 0.0
+    for file in files:
+        by_files[file.split] += file.weight * growth[file.format].records
+        exchanged += file.weight * growth[file.format].exchanged
+    total = sum(by_files.values()) or 1.0
+    aims = {}
+    for file_split, size in by_files.items():
+        shares = _shares(job, file_split)
+        aims[file_split] = size / _shards(job, size * max(shares.values()), total)
+        for split, share in shares.items():
+            by_split[split] += size * share
+    unit_bytes = {split: _unit_bytes(aim, total) for split, aim in aims.items()}
+    buckets = {}
+    if job.group or job.output.shuffle:
+        for split, size in {None: total, **by_split}.items():
+            buckets[split] = _buckets(_shards(job, size, total), exchanged * size / total)
+        unit_bytes = dict.fromkeys(aims, default_shard_bytes(exchanged) * total / max(exchanged, 1))
+        unit_bytes = {
+            s: min(size, max(aims[s], _SMALLEST_UNIT_BYTES)) for s, size in unit_bytes.items()
+        }
+    units = tuple(
+        Unit(index, tuple(segments), max(round(size / aims[segments[0].split]), 1))
+        for index, (segments, size) in enumerate(_pack(files, growth, unit_bytes))
+    )
+    weight = sum(file.weight for file in files) or 1
+    batch_bytes = min(
+        max(int(_BATCH_RECORD_BYTES * weight / total), _BATCH_BYTES[0]), _BATCH_BYTES[1]
+    )
+    return Cutting(units, Sizes(batch_bytes, _block_bytes(job, by_split), buckets), round(total))
+
+
+def _block_bytes(job: Job, by_split: Mapping[str | None, float]) -> int:
+    """Small enough that whole blocks can make even shards."""
+    if job.output.shard_size:
+        return min(max(job.output.shard_size // 8, 1), _BLOCK_BYTES)
+    if job.output.num_shards:
+        shard_bytes = min(by_split.values(), default=0) / job.output.num_shards
+        return int(min(max(shard_bytes / 16, _SMALLEST_COUNTED_BLOCK_BYTES), _BLOCK_BYTES))
+    return _BLOCK_BYTES
