@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard beam_tfrecord/codec/kernel/*)
 
-.PHONY: demo test lint format kernel
+.PHONY: demo test lint format kernel schema
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -34,6 +34,10 @@ lint: $(DEV)
 format: $(DEV)
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+# The JSON Schema of the job file, for editors.
+schema: $(VENV)/installed
+	$(BIN)/python -c 'from beam_tfrecord.job import render; print(render.json_schema(), end="")' > configs/job.schema.json
 
 # Rebuilds the C kernel in place, with warnings as errors.
 kernel:

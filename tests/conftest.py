@@ -1,8 +1,11 @@
+import shlex
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from beam_tfrecord.cli.main import main
 from beam_tfrecord.codec import backend
 
 settings.register_profile(
@@ -30,3 +33,29 @@ def either_backend(request, monkeypatch):
     assert backend.KERNEL is not None, "the C kernel is not built: run `make kernel`"
     monkeypatch.setenv(backend.VARIABLE, request.param)
     return request.param
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working directory."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(here, capsys):
+    """Runs a command line, given as a shell would split it, in this process."""
+
+    def run(line, status=0):
+        ran = Ran(main(shlex.split(line)), *capsys.readouterr())
+        assert ran.status == status, ran.err
+        assert "unexpected" not in ran.err.partition("\n")[0] or status == 2, ran.err
+        return ran
+
+    return run

@@ -33,3 +33,11 @@ def is_native() -> bool:
 def pick(twin: Twin) -> Twin:
     """The kernel if it is in use, else `twin`: a module with the same functions in Python."""
     return cast(Twin, KERNEL) if is_native() else twin
+
+
+def warnings() -> list[str]:
+    """What each run must say if it goes without the kernel."""
+    if is_native():
+        return []
+    cause = f"{VARIABLE} asks for it" if KERNEL else "reinstall with a C compiler for the fast one"
+    return [f"using the slow Python encoder: {cause}"]

@@ -1,0 +1,6 @@
+"""`python -m beam_tfrecord`."""
+
+from beam_tfrecord.cli.main import run
+
+if __name__ == "__main__":
+    run()

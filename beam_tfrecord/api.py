@@ -1,0 +1,79 @@
+"""`convert`, for programs."""
+
+import functools
+import logging
+import os
+from typing import Any
+
+from beam_tfrecord.codec import backend
+from beam_tfrecord.dataset import manifest
+from beam_tfrecord.dataset.reader import Dataset
+from beam_tfrecord.errors import from_os_error
+from beam_tfrecord.job.draft import Draft
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.pipeline.quiet import import_beam
+from beam_tfrecord.plan import handover
+from beam_tfrecord.plan.planner import output_of
+from beam_tfrecord.writing.watch import Watch
+
+_LOG = logging.getLogger("beam_tfrecord")
+
+
+def _is_paths(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike | list | tuple | dict)
+
+
+def convert(
+    input: Any = None,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    job: Job | str | os.PathLike[str] | None = None,
+    options: Any = None,
+    workers: int | None = None,
+    **settings: Any,
+) -> Dataset | Any:
+    """Converts tables to a dataset, and opens it.
+
+    Args:
+        input: A file, a folder or a glob, a list of those, or such a list for each split; or an
+            Arrow table or a DataFrame.
+        output: The dataset's folder.
+        job: A job or its file. The other arguments go on top of it.
+        options: Beam's `PipelineOptions`, or its flags as a list. Default: the local engine.
+        workers: For the local engine. Default: all usable cores.
+        **settings: Keys of the job, or of its `input` or `output`, such as `features`, `split`,
+            `csv`, `num_shards` or `mode`.
+
+    Notes and warnings go to the logger `beam_tfrecord`. A dry run or a template gives None.
+
+    Raises:
+        JobError: The call or the job is wrong.
+        DataError: The data cannot be read, or does not fit the job.
+        Error: The run failed otherwise.
+    """
+    is_table = input is not None and not _is_paths(input)
+    draft = Draft(job if job is None or isinstance(job, Job) else Job.load(job))
+    whole = draft.update({"paths": () if is_table else input, "path": output, **settings}).finish()
+    folder = output_of(whole)
+    hand_over = functools.partial(handover.stage_table, input, folder) if is_table else None
+    import_beam()
+    from beam_tfrecord.pipeline import launch, runners
+
+    if isinstance(options, list | tuple):
+        options = runners.parse_options(options)
+    for line in backend.warnings():
+        _LOG.warning(line)
+    try:
+        skipped = launch.convert(
+            whole, launch.Launch(options, workers, Watch(), _LOG.info), hand_over
+        )
+        stored = None if skipped == launch.ONLY_BUILT else manifest.load(folder)
+    except OSError as error:
+        raise from_os_error(error) from error
+    if stored is None:
+        return None
+    for line in [f"{folder} {skipped}"] if skipped else stored.runs[-1].notes:
+        _LOG.info("%s", line)
+    for line in () if skipped else stored.runs[-1].warnings:
+        _LOG.warning("%s", line)
+    return Dataset(folder)

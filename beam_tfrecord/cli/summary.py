@@ -1,0 +1,186 @@
+"""What `convert` says at its end, for people and as JSON."""
+
+import shlex
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from beam_tfrecord import storage
+from beam_tfrecord.codec.encode import describe as describe_encoder
+from beam_tfrecord.dataset import manifest
+from beam_tfrecord.errors import Error, count, printable
+from beam_tfrecord.features import splits
+from beam_tfrecord.features.description import FeatureInfo
+from beam_tfrecord.features.pin import describe
+from beam_tfrecord.job.model import UNSPLIT, Job
+from beam_tfrecord.plan.planner import NothingToDo, output_of, plan_conversion
+from beam_tfrecord.writing import commit, finish
+
+_SHOWN_FEATURES = 24
+_WIDTH = 88
+
+
+class Report(NamedTuple):
+    text: str
+    facts: dict[str, Any]
+
+
+def tell(kind: str, lines: Iterable[str]) -> None:
+    for line in lines:
+        print(f"{kind}: {printable(line)}", file=sys.stderr)
+
+
+def size_text(size: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB", "TB"):
+        if size < 999.5 or unit == "TB":
+            break
+        size /= 1000
+    return f"{size:,.{int(size < 100 and unit != 'bytes')}f} {unit}"
+
+
+def _feature_lines(label: str, infos: Mapping[str, FeatureInfo]) -> list[tuple[str, str]]:
+    def kind(info: FeatureInfo) -> str:
+        shape = "[]" if info.shape is None else str(list(info.shape)) if info.shape else ""
+        return f"{info.raw or info.type}{shape}"
+
+    items = [f"{name} {kind(info)}," for name, info in list(infos.items())[:_SHOWN_FEATURES]]
+    if len(infos) > _SHOWN_FEATURES:
+        items.append(f"and {len(infos) - _SHOWN_FEATURES:,} more")
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1]) + len(item) < _WIDTH:
+            lines[-1] += f" {item}"
+        else:
+            lines.append(item)
+    if lines:
+        lines[-1] = lines[-1].removesuffix(",")
+    return [("" if number else label, line) for number, line in enumerate(lines)]
+
+
+def _text(headline: str, rows: list[tuple[str, str]]) -> str:
+    width = max((len(label) for label, _ in rows), default=0)
+    lines = [headline, *(f"  {label:{width}}  {value}" for label, value in rows)]
+    return "\n".join(map(printable, lines))
+
+
+def _types(features: Mapping[str, FeatureInfo], lists: Mapping[str, FeatureInfo]) -> dict[str, Any]:
+    return {
+        "features": {name: info.type for name, info in features.items()},
+        "feature_lists": {name: info.type for name, info in lists.items()},
+    }
+
+
+def of_nothing(job: Job, status: str, reason: str) -> Report:
+    output = output_of(job)
+    return Report(
+        _text(f"{storage.display(output)} {reason}", []), {"status": status, "output": output}
+    )
+
+
+def of_plan(job: Job) -> Report:
+    output = output_of(job)
+    if commit.is_pending(output):
+        raise Error(
+            f"{storage.display(output)} has an unfinished commit", "run without --plan to finish it"
+        )
+    plan = plan_conversion(job)
+    if isinstance(plan, NothingToDo):
+        return of_nothing(job, "up_to_date", plan.reason)
+    recipe = plan.recipe
+    features, lists = describe(recipe.spec, recipe.types, recipe.fitted)
+    stages = [
+        *["fit"] * (recipe.fitted is None),
+        "write",
+        *["group"] * bool(plan.job.group),
+        *["shuffle"] * plan.job.output.shuffle,
+        "assemble",
+        "commit",
+    ]
+    input_bytes, names = sum(entry.bytes for entry in plan.inputs), splits.named_by(plan.job)
+    rows = [
+        ("input", f"{count(len(plan.inputs), 'file')}, {size_text(input_bytes)}"),
+        ("work", f"{count(len(plan.units), 'unit')}: {', '.join(stages)}"),
+        ("records", f"about {size_text(plan.estimated_bytes)} before compression"),
+        *([] if names == [UNSPLIT] else [("splits", ", ".join(names) or "by column")]),
+        *_feature_lines("features", features),
+        *_feature_lines("lists", lists),
+    ]
+    facts = {
+        "status": "planned",
+        "output": output,
+        "input_files": len(plan.inputs),
+        "input_bytes": input_bytes,
+        "units": len(plan.units),
+        "stages": stages,
+        "estimated_bytes": plan.estimated_bytes,
+        **_types(features, lists),
+        "notes": plan.notes,
+        "warnings": plan.warnings,
+    }
+    headline = f"plan for {storage.display(output)} (types are from a sample; nothing is written)"
+    return Report(_text(headline, rows), facts)
+
+
+def _sizes(shards: Iterable[manifest.Shard]) -> dict[str, int]:
+    own = list(shards)
+    records, size = sum(shard.records for shard in own), sum(shard.bytes for shard in own)
+    return {"records": records, "shards": len(own), "bytes": size}
+
+
+def _sizes_text(sizes: Mapping[str, int]) -> str:
+    counts = f"{count(sizes['records'], 'record')} in {count(sizes['shards'], 'shard')}"
+    return f"{counts}, {size_text(sizes['bytes'])}"
+
+
+def of_run(job: Job, skipped: str | None, seconds: float, reused: int) -> Report:
+    """`rows`, `records`, `shards` and `bytes` are this run's; `splits` is the whole dataset."""
+    output = output_of(job)
+    stored = manifest.load(output)
+    if stored is None:
+        raise commit.changed_meanwhile(output)
+    shown, number = storage.display(output), len(stored.runs)
+    idle = manifest.Run(
+        version="", fingerprint="", rows=manifest.Rows(read=0, written=0, rejected=0)
+    )
+    run = idle if skipped else stored.runs[-1]
+    added = _sizes([] if skipped else finish.shards_of_run(stored, number))
+    by_split = {name: _sizes(split.shards) for name, split in stored.splits.items()}
+    rows = [] if skipped else [("rows", f"{run.rows.read:,} read, {run.rows.written:,} written")]
+    if run.rows.rejected:
+        rows.append(
+            ("rejected", f"{count(run.rows.rejected, 'row')}, in {storage.join(shown, 'rejected')}")
+        )
+    if run.dropped_steps:
+        rows.append(("dropped", f"{count(run.dropped_steps, 'step')} past max_steps"))
+    if list(by_split) != [UNSPLIT] or number > 1 or skipped:
+        rows += [(name, _sizes_text(sizes)) for name, sizes in by_split.items()]
+    if not skipped:
+        split = "" if len(by_split) == 1 else f", split={next(iter(by_split))!r}"
+        rows += [
+            *_feature_lines("features", stored.features),
+            *_feature_lines("lists", stored.feature_lists),
+            *([("warnings", f"{len(run.warnings)}, above")] if run.warnings else []),
+            ("look", f"beam-tfrecord head {shlex.quote(shown)}"),
+            ("read", f"beam_tfrecord.Dataset({shown!r}).to_tf(256{split})"),
+        ]
+    verb = "appended" if number > 1 else "wrote"
+    headline = (
+        f"{shown} {skipped}"
+        if skipped
+        else f"{verb} {_sizes_text(added)}, to {shown} in {seconds:.1f} s"
+    )
+    resumed = [f"resumed: reused {count(reused, 'finished task')} of an earlier run"] * bool(reused)
+    facts = {
+        "status": "up_to_date" if skipped else "converted",
+        "output": output,
+        "rows": run.rows.model_dump(),
+        **added,
+        "dropped_steps": run.dropped_steps,
+        "splits": by_split,
+        **_types(stored.features, stored.feature_lists),
+        "seconds": round(seconds, 3),
+        "encoder": describe_encoder(),
+        "notes": [*resumed, *run.notes],
+        "warnings": run.warnings,
+    }
+    return Report(_text(headline, rows), facts)

@@ -1,0 +1,156 @@
+"""The commands `convert` and `infer`. What is slow to import is imported when one runs."""
+
+import argparse
+import json
+import time
+from typing import TYPE_CHECKING, Any
+
+from beam_tfrecord.cli import interrupts
+from beam_tfrecord.errors import JobError, show
+
+if TYPE_CHECKING:
+    from beam_tfrecord.job.model import Job
+
+_BEAM_FLAGS = "Beam's own options pass through, such as --runner=DataflowRunner --project=..."
+_KEYS = {
+    "output": ("output", "path"),
+    "num_shards": ("output", "num_shards"),
+    "shard_size": ("output", "shard_size"),
+    "compression": ("output", "compression"),
+    "shuffle": ("output", "shuffle"),
+    "shuffle_seed": ("output", "shuffle_seed"),
+    "mode": ("output", "mode"),
+    "max_bad_rows": ("max_bad_rows",),
+}
+
+
+def _add_job_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("input", nargs="*", metavar="INPUT", help="files, folders or globs; local, gs:// or s3://")
+    add("-o", "--output", metavar="OUT", help="the dataset's folder")
+    add("-c", "--config", metavar="JOB.yaml", help="a job file; without one, all is inferred")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="set any key of the job")
+    add(
+        "--feature",
+        action="append",
+        default=[],
+        metavar="NAME=SPEC",
+        help="add or replace a feature",
+    )
+    add("--num-shards", metavar="N", help="the number of files for each split")
+    add("--shard-size", metavar="SIZE", help="the size of a file before compression, such as 256MB")
+    add("--compression", metavar="KIND", help="none (default), gzip or zlib")
+    add("--split", metavar="train=0.8,eval=0.2", help="divide the rows by a hash of their key")
+    add(
+        "--split-key",
+        action="append",
+        metavar="COLUMNS",
+        help="the key (default: all columns read)",
+    )
+    add("--shuffle", action="store_const", const=True, help="shuffle each split across its shards")
+    add("--shuffle-seed", metavar="N", help="the seed of that shuffle (default: 0)")
+    add(
+        "--max-bad-rows", metavar="N", help="set aside this many bad rows, or a share such as 0.1%%"
+    )
+    add("--workers", type=int, metavar="N", help="on this machine (default: all usable cores)")
+
+
+def add_commands(commands: Any) -> None:
+    about = "convert tables to a TFRecord dataset"
+    convert = commands.add_parser("convert", help=about, description=about, epilog=_BEAM_FLAGS)
+    _add_job_flags(convert)
+    modes = convert.add_mutually_exclusive_group()
+    for mode, text in (("overwrite", "replace the dataset"), ("append", "add the new input files")):
+        modes.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode, help=text)
+    convert.add_argument("--plan", action="store_true", help="show the plan, and write nothing")
+    convert.add_argument("--json", action="store_true", help="print the summary as JSON")
+    convert.set_defaults(run=_convert)
+    about = "scan all rows, and print a job file that pins what was found"
+    infer = commands.add_parser("infer", help=about, description=about, epilog=_BEAM_FLAGS)
+    _add_job_flags(infer)
+    infer.set_defaults(run=_infer, mode=None)
+
+
+def _fractions(text: str) -> dict[str, str]:
+    pairs = [part.strip().partition("=") for part in text.split(",")]
+    fractions = {name: share for name, _, share in pairs}
+    if len(fractions) < len(pairs) or not all(fractions.values()):
+        raise JobError(f"--split {show(text)}: expected each name once, as in train=0.8,eval=0.2")
+    return fractions
+
+
+def _job(arguments: argparse.Namespace) -> "Job":
+    from beam_tfrecord.job.draft import Draft, load_file
+
+    draft = Draft(load_file(arguments.config) if arguments.config else None)
+    if arguments.input:
+        draft.set(("input", "paths"), arguments.input)
+    for name, key in _KEYS.items():
+        if (value := getattr(arguments, name)) is not None:
+            draft.set(key, value, "--" + name.replace("_", "-") if name != "mode" else None)
+    if arguments.split is not None:
+        draft.set(("split", "fractions"), _fractions(arguments.split), "--split")
+    if arguments.split_key:
+        draft.set(("split", "key"), ",".join(arguments.split_key).split(","), "--split-key")
+    for assignment in arguments.set:
+        draft.assign(assignment)
+    for assignment in arguments.feature:
+        draft.add_feature(assignment)
+    return draft.finish()
+
+
+def _launch(arguments: argparse.Namespace) -> Any:
+    from beam_tfrecord.cli import summary
+    from beam_tfrecord.codec import backend
+    from beam_tfrecord.pipeline.quiet import import_beam
+    from beam_tfrecord.writing.watch import Watch
+
+    summary.tell("warning", backend.warnings())
+    import_beam()
+    from beam_tfrecord.pipeline.launch import Launch
+
+    def announce(line: str) -> None:
+        summary.tell("note", [line])
+
+    return Launch(arguments.beam_options, arguments.workers, Watch(), announce)
+
+
+def _convert(arguments: argparse.Namespace) -> int:
+    started, job = time.monotonic(), _job(arguments)
+    from beam_tfrecord.cli import progress, summary
+    from beam_tfrecord.plan.planner import output_of
+
+    output_of(job)
+    if arguments.plan:
+        report = summary.of_plan(job)
+    else:
+        launch = _launch(arguments)
+        from beam_tfrecord.pipeline.launch import ONLY_BUILT, convert
+
+        interrupts.say_instead("interrupted; the same command goes on from here")
+        with progress.shown(launch.watch):
+            skipped = convert(job, launch)
+        seconds = time.monotonic() - started
+        if skipped == ONLY_BUILT:
+            report = summary.of_nothing(job, "built", skipped)
+        else:
+            report = summary.of_run(job, skipped, seconds, launch.watch.reused)
+    summary.tell("note", report.facts.get("notes", ()))
+    summary.tell("warning", report.facts.get("warnings", ()))
+    print(json.dumps(report.facts) if arguments.json else report.text)
+    return 0
+
+
+def _infer(arguments: argparse.Namespace) -> int:
+    job = _job(arguments)
+    launch = _launch(arguments)
+    from beam_tfrecord.cli import progress, summary
+    from beam_tfrecord.job.render import to_yaml
+    from beam_tfrecord.pipeline.launch import infer
+
+    with progress.shown(launch.watch):
+        found = infer(job, launch)
+    summary.tell("note", found.notes)
+    summary.tell("warning", found.warnings)
+    print(to_yaml(found.job), end="")
+    return 0

@@ -1,0 +1,148 @@
+"""Runs a job from start to end: the lock, the plan, the pipeline, and what went wrong."""
+
+import contextlib
+import dataclasses
+import re
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
+
+from beam_tfrecord import errors, storage
+from beam_tfrecord.dataset.manifest import STAGING
+from beam_tfrecord.errors import DataError, Error, JobError
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.pipeline import runners, stages
+from beam_tfrecord.pipeline.convert import ConvertToTFRecord, paths_of
+from beam_tfrecord.plan.planner import Handed, NothingToDo, output_of, plan_conversion, plan_scan
+from beam_tfrecord.writing import commit, scan, steps, watch
+from beam_tfrecord.writing.lock import locked
+from beam_tfrecord.writing.model import Plan
+from beam_tfrecord.writing.watch import Watch
+
+ONLY_BUILT = "was not written: the job was built, and not run"
+
+_STOP_SECONDS = 1.0
+_WORKER_ERROR = re.compile(r"beam_tfrecord\.errors\.(Error|JobError|DataError): (.*(?:\n  \S.*)*)")
+
+
+class Launch(NamedTuple):
+    """How to run. `announce` gets the lines that cannot wait for the summary."""
+
+    options: PipelineOptions | None
+    workers: int | None
+    watch: Watch
+    announce: Callable[[str], None]
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _first_cause(error: BaseException, eye: Watch, engine: runners.Engine) -> BaseException:
+    """Our own error, out of what the engine made of it."""
+    causes = list(_causes(error))
+    if any(isinstance(cause, KeyboardInterrupt) for cause in causes):
+        return KeyboardInterrupt()
+    if eye.failure or engine.in_process:
+        return eye.failure or error
+    if own := next((c for c in causes if isinstance(c, Error | OSError)), None):
+        return own
+    if match := _WORKER_ERROR.search(str(error)):
+        lines = re.sub(r" \[while running '.*", "", match[2]).split("\n  ")
+        return getattr(errors, match[1])(*lines)  # type: ignore[no-any-return]
+    last_line = next(filter(None, reversed(str(error).splitlines())), type(error).__name__)
+    return Error(f"the job failed on {engine.name}: {last_line}")
+
+
+def _run(pipeline: beam.Pipeline, plan: Plan, launch: Launch) -> None:
+    with watch.attached(plan.site.staging, launch.watch):
+        try:
+            runners.run(pipeline, launch.announce)
+        except (Exception, KeyboardInterrupt) as error:
+            cause = _first_cause(error, launch.watch, runners.prepare(pipeline))
+            launch.watch.cancel(_STOP_SECONDS if isinstance(cause, KeyboardInterrupt) else 60)
+            raise cause from (None if isinstance(cause, Error) or cause is error else error)
+
+
+def _for_engine(plan: Plan, engine: runners.Engine) -> Plan:
+    spare_cores = engine.in_process and len(plan.units) < (engine.workers or 1)
+    return dataclasses.replace(plan, site=dataclasses.replace(plan.site, spare_cores=spare_cores))
+
+
+@contextlib.contextmanager
+def _discarding(output: str, staging: str | None) -> Iterator[None]:
+    """Keeps a failed run's work only if the same command could go on from it."""
+    try:
+        yield
+    except (DataError, JobError):
+        if staging and not commit.is_pending(output):
+            with contextlib.suppress(OSError):
+                storage.delete_tree(
+                    staging if storage.is_remote(output) else storage.join(output, STAGING)
+                )
+        raise
+
+
+def convert(job: Job, launch: Launch, hand_over: Callable[[], Handed] | None = None) -> str | None:
+    """Converts, and returns None; or returns why no run was made. `hand_over` stages a table."""
+    output = output_of(job)
+    with runners.open_pipeline(launch.options, launch.workers) as pipeline:
+        engine = runners.engine_of(pipeline)
+        runners.check_paths(engine, paths_of(job))
+        with locked(output):
+            if not engine.builds_only and commit.recover(output):
+                launch.announce("finished the commit of an earlier run")
+            handed = hand_over() if hand_over else None
+            with _discarding(output, handed and handed.staging):
+                plan = plan_conversion(job, handed)
+            if not storage.is_remote(output):  # Under the lock, any other run's work is dead.
+                commit.clear_staging(
+                    output, keep=None if isinstance(plan, NothingToDo) else plan.site.staging
+                )
+            if isinstance(plan, NothingToDo):
+                return plan.reason
+            with _discarding(output, plan.site.staging):
+                _ = pipeline | ConvertToTFRecord._planned(_for_engine(plan, engine))
+                _run(pipeline, plan, launch)
+    return ONLY_BUILT if engine.builds_only else None
+
+
+@contextlib.contextmanager
+def _scratch(pipeline: beam.Pipeline, engine: runners.Engine) -> Iterator[str]:
+    if engine.shares_disk:
+        with tempfile.TemporaryDirectory(prefix="beam-tfrecord-") as folder:
+            yield folder
+        return
+    location = pipeline.options.view_as(GoogleCloudOptions).temp_location
+    if not location or engine.builds_only:
+        raise JobError(f"infer on {engine.name} needs a real run, and --temp_location in a bucket")
+    folder = storage.join(location, f"beam-tfrecord-{uuid.uuid4().hex}")
+    try:
+        yield folder
+    finally:
+        storage.delete_tree(folder)
+
+
+def _nothing(_: Any) -> Sequence[Any]:
+    return ()
+
+
+def infer(job: Job, launch: Launch) -> scan.Inferred:
+    """Reads every row, and returns the job that pins what was found."""
+    with runners.open_pipeline(launch.options, launch.workers) as pipeline:
+        engine = runners.engine_of(pipeline)
+        runners.check_paths(engine, [path for path in paths_of(job) if path != job.output.path])
+        with _scratch(pipeline, engine) as folder:
+            plan = _for_engine(plan_scan(job, folder), engine)
+            gathered = stages.read(
+                stages.begin(pipeline, plan), steps.start, stages.redos_for(plan)
+            )
+            stages.end(gathered, "Pin", scan.conclude, _nothing)
+            _run(pipeline, plan, launch)
+            return scan.inferred(folder)

@@ -1,0 +1,83 @@
+"""What a runner's console shows of us: display data, counters and lineage."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.metrics import Metrics
+from apache_beam.transforms.display import DisplayDataItem
+
+from beam_tfrecord import storage
+from beam_tfrecord.dataset import manifest
+from beam_tfrecord.errors import show_some
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.sources.rows import Unfit
+from beam_tfrecord.writing import finish, rejects
+from beam_tfrecord.writing.model import Site
+
+NAMESPACE = "beam_tfrecord"
+_MOST_SOURCES = 100  # Past that, lineage names their folders.
+
+
+def display_data(job: Job) -> dict[str, Any]:
+    paths = [path for own in job.input.paths_by_split().values() for path in own]
+    items = {
+        "input": show_some(paths),
+        "output": job.output.path,
+        "features": show_some(job.features or ()),
+        "feature_lists": show_some(job.feature_lists or ()),
+        "compression": job.output.path and job.output.compression,
+        "num_shards": job.output.num_shards,
+        "shard_size_bytes": job.output.shard_size,
+    }
+    return {
+        key: DisplayDataItem(value, label=key.replace("_", " ").capitalize())
+        for key, value in items.items()
+        if value
+    }
+
+
+def count(**amounts: int) -> None:
+    for name, amount in amounts.items():
+        Metrics.counter(NAMESPACE, name).inc(amount)
+
+
+def report_sources(paths: Iterable[str]) -> None:
+    sources = set(paths)
+    while (
+        len(sources) > _MOST_SOURCES and (folders := set(map(storage.parent, sources))) != sources
+    ):
+        sources = folders
+    for path in sources:
+        FileSystems.report_source_lineage(path)
+
+
+@dataclass(frozen=True)
+class Reporter:
+    """Reports a committed run from its manifest, so that work done twice is counted once."""
+
+    with_bad_rows: bool
+
+    def __call__(self, site: Site) -> Iterator[str | Unfit]:
+        output = str(site.output)
+        stored = manifest.load(output)
+        if stored is not None:
+            run, rows = len(stored.runs), stored.runs[-1].rows
+            shards = finish.shards_of_run(stored, run)
+            count(
+                rows_read=rows.read,
+                rows_written=rows.written,
+                rows_rejected=rows.rejected,
+                records_written=sum(shard.records for shard in shards),
+                shards_written=len(shards),
+                bytes_written=sum(shard.bytes for shard in shards),
+            )
+            report_sources(entry.path for entry in stored.inputs if entry.run == run)
+            FileSystems.report_sink_lineage(output)
+            for file in finish.rejects_of_run(stored, run) if self.with_bad_rows else ():
+                with storage.open_read(storage.join(output, file.file), file.bytes) as lines:
+                    for bad in map(json.loads, lines):
+                        yield Unfit(bad["row"], rejects.describe(bad))
+        yield output

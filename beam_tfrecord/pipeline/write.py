@@ -1,0 +1,141 @@
+"""`EncodeExamples` and `WriteToDataset`: the rows of a user's own steps, as records."""
+
+import functools
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.transforms.window import GlobalWindows
+
+from beam_tfrecord.errors import JobError
+from beam_tfrecord.job.draft import Draft
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.pipeline import reporting, runners, stages
+from beam_tfrecord.pipeline.bad_rows import HandlesBadRows, passed_on
+from beam_tfrecord.pipeline.convert import paths_of
+from beam_tfrecord.plan import handover
+from beam_tfrecord.sources import rows
+from beam_tfrecord.writing import relay
+from beam_tfrecord.writing.row_encoder import RowEncoder
+
+_BATCH_BYTES = 4 << 20
+
+Features = Mapping[str, Any] | None
+
+
+def _batched(elements: beam.PCollection) -> beam.PCollection:
+    sizes = {"min_batch_size": _BATCH_BYTES, "max_batch_size": _BATCH_BYTES}
+    return elements | beam.BatchElements(
+        element_size_fn=rows.size_of, record_metrics=False, **sizes
+    )
+
+
+def _encode(
+    encoder: RowEncoder, diverts: bool, elements: Sequence[Any]
+) -> Iterator[bytes | rows.Unfit]:
+    for records, unfit in encoder.encode(elements):
+        reporting.count(records_encoded=len(records), bytes_encoded=sum(map(len, records)))
+        reporting.count(rows_rejected=len(unfit))
+        yield from [passed_on(row, diverts) for row in unfit]
+        yield from records
+
+
+@beam.typehints.with_output_types(bytes)
+class EncodeExamples(HandlesBadRows):
+    """Dicts, Rows, NamedTuples or Arrow batches to serialized records.
+
+    Args:
+        features: As in a job file. Each needs a type of its own, and none can be fitted, since a
+            record is made before all rows are seen.
+        feature_lists: Makes SequenceExample; `features` is then its context.
+    """
+
+    def __init__(self, features: Features, feature_lists: Features = None) -> None:
+        super().__init__()
+        self._job = Job(features=features or {}, feature_lists=feature_lists)
+        self._encoder = RowEncoder(self._job)
+
+    def display_data(self) -> dict[str, Any]:
+        return reporting.display_data(self._job)
+
+    def expand(self, elements: beam.PCollection) -> beam.PCollection:
+        self._prepare(elements.pipeline)
+        encode = functools.partial(_encode, self._encoder, self._handler is not None)
+        return self._divert(stages.call(_batched(elements), "Encode", encode))
+
+
+class _Stage(stages.Call):
+    """Stores a bundle's rows in staging. Only the files of a bundle that succeeds are passed on."""
+
+    def __init__(self, pipeline: beam.Pipeline, order: handover.Order, diverts: bool) -> None:
+        super().__init__(pipeline, iter)
+        self._order = order
+        self._diverts = diverts
+
+    def start_bundle(self) -> None:
+        self._stager = handover.Stager(self._order)
+
+    def process(self, elements: Sequence[Any]) -> Iterator[Any]:
+        for item in self._stager.add(elements):
+            yield passed_on(item, self._diverts) if isinstance(item, rows.Unfit) else item
+
+    def finish_bundle(self) -> Iterable[Any]:
+        return [GlobalWindows.windowed_value(file) for file in self._stager.flush()]
+
+
+def _alone(element: Any) -> list[Any]:
+    return [element if isinstance(element, relay.Baton) else relay.Result(0, element)]
+
+
+@beam.typehints.with_output_types(str)
+class WriteToDataset(HandlesBadRows):
+    """Writes a dataset as `convert` does, and gives its path once it is committed.
+
+    Takes what `EncodeExamples` takes, or ready Example or SequenceExample protos, or their bytes.
+
+    Args:
+        path: The dataset's folder.
+        features: As in a job file. Left out: every field, inferred.
+        feature_lists: Makes SequenceExample; `features` is then its context.
+        **settings: Other keys of the job or of its `output`, such as `split`, `num_shards`, `mode`.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        features: Features = None,
+        feature_lists: Features = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        keys = {"path": path, "features": features, "feature_lists": feature_lists}
+        self._job = Draft().update(keys | settings).finish()
+        if self._job.input.paths:
+            raise JobError("WriteToDataset takes its rows from the pipeline, not from input.paths")
+
+    def display_data(self) -> dict[str, Any]:
+        return reporting.display_data(self._job)
+
+    def expand(self, elements: beam.PCollection) -> beam.PCollection:
+        pipeline, job, diverts = (
+            elements.pipeline,
+            self._tolerant(self._job),
+            self._handler is not None,
+        )
+        runners.check_paths(self._prepare(pipeline), paths_of(job))
+        if not elements.is_bounded:
+            raise JobError("WriteToDataset needs a bounded collection: a dataset is committed once")
+        if not elements.windowing.is_default():
+            elements |= "Unwindow" >> beam.WindowInto(GlobalWindows())
+        order = handover.order_for(job)
+        staged = _batched(elements) | "StageRows" >> beam.ParDo(
+            _Stage(pipeline, order, diverts)
+        ).with_output_types(Any)
+        baton = pipeline | "Start" >> beam.Create(
+            [relay.Baton.of(order.site, order)]
+        ).with_output_types(Any)
+        both = (self._divert(staged, "RouteUnfitRows"), baton) | beam.Flatten()
+        gathered = stages.read(stages.gather(both, "GatherRows", _alone), handover.start, redos=1)
+        fits = any(feature.is_fitted for feature in job.all_features())
+        return self._divert(stages.write(gathered, job, fits, reporting.Reporter(diverts)))
