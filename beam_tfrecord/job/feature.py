@@ -24,10 +24,11 @@ class Time(Model):
     """Reads a time and writes it as a count of `unit` since 1970 UTC."""
 
     format: Text | None = Field(
-        None, description="Of the input: strptime codes, epoch_s or epoch_ms. Else detected."
+        default=None,
+        description="Of the input: strptime codes, epoch_s or epoch_ms. Else detected.",
     )
-    zone: Text | None = Field(None, description="Of times that state none. Default UTC.")
-    unit: TimeUnit = Field("us", description="Of the output.")
+    zone: Text | None = Field(default=None, description="Of times that state none. Default UTC.")
+    unit: TimeUnit = Field(default="us", description="Of the output.")
 
     @classmethod
     def _expand(cls, value: Any) -> Any:
@@ -50,7 +51,7 @@ class ReadFile(Model):
     """Stores the content of the file that the cell names."""
 
     root: Path | None = Field(
-        None, description="No path may leave it. Default: the table's folder."
+        default=None, description="No path may leave it. Default: the table's folder."
     )
 
     @classmethod
@@ -61,9 +62,13 @@ class ReadFile(Model):
 class Vocabulary(Model):
     """Tokens to ids: 0 is padding, 1 is unknown, and tokens start at 2."""
 
-    top: PositiveInt | None = Field(None, description="Keep this many of the commonest tokens.")
-    min_count: PositiveInt = Field(1, description="Drop tokens that are rarer than this.")
-    file: Path | None = Field(None, description="Take the tokens from this file, one a line.")
+    top: PositiveInt | None = Field(
+        default=None, description="Keep this many of the commonest tokens."
+    )
+    min_count: PositiveInt = Field(default=1, description="Drop tokens that are rarer than this.")
+    file: Path | None = Field(
+        default=None, description="Take the tokens from this file, one a line."
+    )
 
     @classmethod
     def _expand(cls, value: Any) -> Any:
@@ -99,33 +104,42 @@ _Bound = Annotated[
 class Feature(Model):
     """How one feature is made. `int64`, `float` or `bytes` alone is short for its `type`."""
 
-    type: FeatureType | None = Field(None, description="What the source is parsed as.")
-    column: Text | None = Field(None, description="The source. Default: the feature's name.")
+    type: FeatureType | None = Field(default=None, description="What the source is parsed as.")
+    column: Text | None = Field(
+        default=None, description="The source. Default: the feature's name."
+    )
     columns: Text | tuple[Text, ...] | None = Field(
-        None, description="Packs many columns: a glob, in file order, or a list."
+        default=None, description="Packs many columns: a glob, in file order, or a list."
     )
     default: Annotated[Any, BeforeValidator(_source_value)] = Field(
-        None, description="The source value that replaces a missing one, and NaN."
+        default=None, description="The source value that replaces a missing one, and NaN."
     )
-    required: bool = Field(False, description="A missing value makes a bad row.")
-    shape: tuple[PositiveInt, ...] | None = Field(None, description="Checked on every row.")
-    raw: RawType | None = Field(None, description="One little-endian bytes value, for decode_raw.")
-    separator: Text | None = Field(None, description="Splits a cell into a list.")
+    required: bool = Field(default=False, description="A missing value makes a bad row.")
+    shape: tuple[PositiveInt, ...] | None = Field(default=None, description="Checked on every row.")
+    raw: RawType | None = Field(
+        default=None, description="One little-endian bytes value, for decode_raw."
+    )
+    separator: Text | None = Field(default=None, description="Splits a cell into a list.")
     time: Time | None = None
     read_file: ReadFile | None = None
-    clip: tuple[_Bound, _Bound] | None = Field(None, description="[least, most]; null for none.")
-    log1p: bool = Field(False, description="Takes log(1 + x).")
-    scale: Literal["zscore", "minmax"] | None = Field(None, description="Fitted on train.")
+    clip: tuple[_Bound, _Bound] | None = Field(
+        default=None, description="[least, most]; null for none."
+    )
+    log1p: bool = Field(default=False, description="Takes log(1 + x).")
+    scale: Literal["zscore", "minmax"] | None = Field(default=None, description="Fitted on train.")
     classes: Literal["auto"] | tuple[Text, ...] | None = Field(
-        None, description="Values to 0..K-1; any other is a bad row. auto: sorted, from train."
+        default=None,
+        description="Values to 0..K-1; any other is a bad row. auto: sorted, from train.",
     )
     vocabulary: Vocabulary | None = None
     hash_buckets: Annotated[int, Field(gt=0, lt=2**63)] | None = Field(
-        None, description="As tf.strings.to_hash_bucket_fast."
+        default=None, description="As tf.strings.to_hash_bucket_fast."
     )
-    boundaries: tuple[Number, ...] | None = Field(None, description="As TensorFlow's Bucketize.")
+    boundaries: tuple[Number, ...] | None = Field(
+        default=None, description="As TensorFlow's Bucketize."
+    )
     take: Literal["first", "last"] | None = Field(
-        None, description="With group: the step that gives a context feature its value."
+        default=None, description="With group: the step that gives a context feature its value."
     )
 
     @classmethod
@@ -139,6 +153,16 @@ class Feature(Model):
         """Whether the feature depends on what the training rows hold."""
         counted = self.vocabulary is not None and self.vocabulary.file is None
         return counted or self.classes == "auto" or self.scale is not None
+
+    @property
+    def takes_tokens(self) -> bool:
+        """Whether its values are looked up or hashed."""
+        return bool(self.classes or self.vocabulary or self.hash_buckets)
+
+    @property
+    def computes(self) -> bool:
+        """Whether it does arithmetic on its values."""
+        return bool(self.clip or self.log1p or self.scale or self.boundaries)
 
     def _given(self, *keys: str) -> list[str]:
         return [

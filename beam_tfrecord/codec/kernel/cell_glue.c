@@ -1,3 +1,175 @@
+/* scan_cells and hash_cells. features/cell_twin.py documents their arguments. */
 #include <Python.h>
 
-PyMethodDef cell_methods[] = {{NULL, NULL, 0, NULL}};
+#include "cell.h"
+
+#define MOST_ROWS ((Py_ssize_t)1 << (sizeof(Py_ssize_t) * 8 - 6))
+
+typedef struct {
+  Py_buffer validity, offsets, data;
+  CellColumn column;
+  CellCast cast;
+  unsigned long long salt;
+  int64_t result;
+} Task;
+
+static bool refuse(const char *message) {
+  PyErr_SetString(PyExc_ValueError, message);
+  return false;
+}
+
+static bool borrow(PyObject *object, Py_buffer *view) {
+  return object == Py_None || PyObject_GetBuffer(object, view, PyBUF_SIMPLE) == 0;
+}
+
+static bool open_column(PyObject *source, Py_ssize_t rows, Task *task) {
+  int layout;
+  PyObject *validity, *offsets, *data;
+  Py_ssize_t first;
+  if (!PyTuple_Check(source)) return refuse("a column must be a tuple");
+  if (!PyArg_ParseTuple(source, "iOOOn", &layout, &validity, &offsets, &data, &first) ||
+      !borrow(validity, &task->validity) || !borrow(offsets, &task->offsets) ||
+      !borrow(data, &task->data)) {
+    return false;
+  }
+  if (layout < 0 || layout >= LAYOUTS || first < 0 || first > MOST_ROWS) return refuse("bad column");
+  Py_ssize_t end = first + rows;
+  bool long_enough = layout > LAYOUT_LARGE_TEXT
+                         ? task->data.len / 8 >= end
+                         : task->offsets.len / (layout == LAYOUT_TEXT ? 4 : 8) > end;
+  if (rows && (!long_enough || (validity != Py_None && task->validity.len < (end + 7) / 8))) {
+    return refuse("a buffer is too short for its column");
+  }
+  const uint8_t *bytes = task->data.buf ? task->data.buf : (const void *)"";
+  task->column = (CellColumn){layout, task->validity.buf, task->offsets.buf, bytes, task->data.len, first};
+  return true;
+}
+
+static void close_tasks(Task *tasks, Py_ssize_t count) {
+  for (Py_ssize_t i = 0; tasks && i < count; i++) {
+    PyBuffer_Release(&tasks[i].validity);
+    PyBuffer_Release(&tasks[i].offsets);
+    PyBuffer_Release(&tasks[i].data);
+  }
+  PyMem_Free(tasks);
+}
+
+/* A task for each of `columns`, or NULL with an error set. */
+static Task *open_tasks(PyObject *columns, PyObject *options, Py_ssize_t rows) {
+  Py_ssize_t count = PyList_Size(columns);
+  if (rows < 0 || rows > MOST_ROWS || PyList_Size(options) != count) {
+    refuse("bad count of rows or columns");
+    return NULL;
+  }
+  Task *tasks = PyMem_Calloc((size_t)count + 1, sizeof(Task));
+  if (!tasks) return (Task *)PyErr_NoMemory();
+  for (Py_ssize_t i = 0; i < count; i++) {
+    PyObject *source = PyList_GetItem(columns, i);
+    if (!source || !open_column(source, rows, &tasks[i])) {
+      close_tasks(tasks, count);
+      return NULL;
+    }
+  }
+  return tasks;
+}
+
+static PyObject *results_of(const Task *tasks, Py_ssize_t count) {
+  PyObject *results = PyList_New(count);
+  for (Py_ssize_t i = 0; results && i < count; i++) {
+    bool sound = tasks[i].result >= 0 || refuse("an offset lies outside its column's data");
+    PyObject *result = sound ? PyLong_FromLongLong(tasks[i].result) : NULL;
+    if (!result || PyList_SetItem(results, i, result) < 0) Py_CLEAR(results);
+  }
+  return results;
+}
+
+static bool read_cast(PyObject *source, int want, CellCast *cast) {
+  if (!source) return false;
+  if (!PyTuple_Check(source)) return refuse("a cast must be a tuple");
+  unsigned refused;
+  if (!PyArg_ParseTuple(source, "ipiI", &cast->want, &cast->decimal_comma, &cast->order, &refused)) {
+    return false;
+  }
+  cast->refused = refused;
+  bool known = want >= 0 && want < WANT_KEY && cast->order >= 0 && cast->order < ORDERS;
+  return (known && cast->want == want) || refuse("bad cast");
+}
+
+static PyObject *scan_cells(PyObject *module, PyObject *arguments) {
+  (void)module;
+  PyObject *columns, *casts, *results = NULL;
+  Py_ssize_t rows;
+  int want;
+  Py_buffer values, validity, forms;
+  if (!PyArg_ParseTuple(arguments, "O!O!niw*w*w*", &PyList_Type, &columns, &PyList_Type, &casts,
+                        &rows, &want, &values, &validity, &forms)) {
+    return NULL;
+  }
+  Py_ssize_t count = PyList_Size(columns), width = want == WANT_FLOAT32 ? 4 : 8;
+  Task *tasks = open_tasks(columns, casts, rows);
+  bool ready = tasks != NULL;
+  for (Py_ssize_t i = 0; ready && i < count; i++) {
+    ready = read_cast(PyList_GetItem(casts, i), want, &tasks[i].cast);
+  }
+  Py_ssize_t stride = ready ? (rows + 7) / 8 * 8 : 0;
+  if (ready && count &&
+      (values.len / count < stride * width || validity.len / count < stride / 8 ||
+       (forms.len && forms.len / count < stride * 4))) {
+    ready = refuse("an output is too short");
+  }
+  if (ready) {
+    Py_BEGIN_ALLOW_THREADS
+    for (Py_ssize_t i = 0; rows && i < count; i++) {
+      tasks[i].result = cell_scan(&tasks[i].column, rows, &tasks[i].cast,
+                                  (uint8_t *)values.buf + i * stride * width,
+                                  (uint8_t *)validity.buf + i * stride / 8,
+                                  forms.len ? (uint8_t *)forms.buf + i * stride * 4 : NULL);
+    }
+    Py_END_ALLOW_THREADS
+    results = results_of(tasks, count);
+  }
+  close_tasks(tasks, count);
+  PyBuffer_Release(&values);
+  PyBuffer_Release(&validity);
+  PyBuffer_Release(&forms);
+  return results;
+}
+
+static PyObject *hash_cells(PyObject *module, PyObject *arguments) {
+  (void)module;
+  PyObject *columns, *salts, *results = NULL;
+  Py_ssize_t rows;
+  int canonical;
+  Py_buffer sums;
+  if (!PyArg_ParseTuple(arguments, "O!O!npw*", &PyList_Type, &columns, &PyList_Type, &salts, &rows,
+                        &canonical, &sums)) {
+    return NULL;
+  }
+  Py_ssize_t count = PyList_Size(columns);
+  Task *tasks = open_tasks(columns, salts, rows);
+  bool ready = tasks && (sums.len / 8 >= rows || refuse("an output is too short"));
+  for (Py_ssize_t i = 0; ready && i < count; i++) {
+    PyObject *salt = PyList_GetItem(salts, i);
+    if (salt) tasks[i].salt = PyLong_AsUnsignedLongLong(salt);
+    ready = !PyErr_Occurred();
+  }
+  if (ready) {
+    Py_BEGIN_ALLOW_THREADS
+    for (Py_ssize_t i = 0; i < count; i++) {
+      tasks[i].result = cell_hash(&tasks[i].column, rows, canonical, tasks[i].salt, sums.buf);
+    }
+    Py_END_ALLOW_THREADS
+    results = results_of(tasks, count);
+  }
+  close_tasks(tasks, count);
+  PyBuffer_Release(&sums);
+  if (!results) return NULL;
+  Py_DECREF(results);
+  Py_RETURN_NONE;
+}
+
+PyMethodDef cell_methods[] = {
+    {"scan_cells", scan_cells, METH_VARARGS, "Casts columns of cells."},
+    {"hash_cells", hash_cells, METH_VARARGS, "Adds the hashes of columns of cells to their rows."},
+    {NULL, NULL, 0, NULL},
+};

@@ -1,0 +1,126 @@
+"""Between Arrow and NumPy. pyarrow's own conversions import pandas wherever it is installed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+Mask = npt.NDArray[np.bool_]
+Indexes = npt.NDArray[np.int64]
+Numbers = npt.NDArray[Any]
+
+_TEXT = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
+_BINARY = {kind.id for kind in (pa.binary(), pa.large_binary(), pa.binary_view(), pa.binary(1))}
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind.id in _TEXT
+
+
+def is_bytes(kind: pa.DataType) -> bool:
+    """Text or binary, in any layout."""
+    return kind.id in _TEXT or kind.id in _BINARY
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return hasattr(kind, "value_field")
+
+
+def _bits(buffer: pa.Buffer, first: int, count: int) -> Mask:
+    packed = np.frombuffer(buffer, np.uint8)[first // 8 :]
+    return np.unpackbits(packed, count=first % 8 + count, bitorder="little")[first % 8 :].view(bool)
+
+
+def bitmap(valid: Mask | None) -> pa.Buffer | None:
+    return None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+
+
+def validity(array: pa.Array) -> Mask | None:
+    """Which rows are not null; None if all are."""
+    if not array.null_count:
+        return None
+    if array.null_count == len(array):
+        return np.zeros(len(array), bool)
+    return _bits(array.buffers()[0], array.offset, len(array))
+
+
+def to_numpy(array: pa.Array) -> Numbers:
+    """Numbers, booleans, or times as their counts. What stands at a null is arbitrary."""
+    kind = array.type
+    if pa.types.is_boolean(kind):
+        return (
+            _bits(array.buffers()[1], array.offset, len(array)) if len(array) else np.zeros(0, bool)
+        )
+    code = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    dtype = np.dtype(f"{code}{kind.byte_width}")
+    if not len(array):
+        return np.zeros(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def from_numpy(values: Numbers, valid: Mask | None = None) -> pa.Array:
+    data = bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(
+        pa.from_numpy_dtype(values.dtype), len(values), [bitmap(valid), data]
+    )
+
+
+def from_offsets(offsets: Indexes, data: Any, valid: Mask | None = None) -> pa.Array:
+    """A large binary array."""
+    buffers = [bitmap(valid), pa.py_buffer(np.ascontiguousarray(offsets)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def offsets_of(lengths: Numbers | Sequence[int]) -> Indexes:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(np.asarray(lengths, np.int64), out=offsets[1:])
+    return offsets
+
+
+def from_bytes(values: Sequence[bytes | None]) -> pa.Array:
+    valid = np.array([value is not None for value in values]) if None in values else None
+    parts = [value or b"" for value in values]
+    return from_offsets(offsets_of(list(map(len, parts))), b"".join(parts), valid)
+
+
+def decoded(array: pa.Array) -> pa.Array:
+    """A dictionary's values written out; any other array as it is."""
+    if not pa.types.is_dictionary(array.type):
+        return array
+    values = array.dictionary  # Written out, they may pass the 2 GB of a plain binary array.
+    if is_bytes(values.type):
+        values = values.cast(pa.large_string() if is_text(values.type) else pa.large_binary())
+    return values.take(array.indices)
+
+
+def as_binary(array: pa.Array) -> pa.Array:
+    """Any values as large binary; numbers, booleans and times as text."""
+    array = decoded(array)
+    if pa.types.is_float16(array.type):
+        array = array.cast(pa.float32())
+    if not is_bytes(array.type):
+        array = array.cast(pa.large_string())
+    return array if pa.types.is_large_binary(array.type) else array.cast(pa.large_binary())
+
+
+def with_nulls(array: pa.Array, null: Mask) -> pa.Array:
+    return array.take(from_numpy(np.arange(len(array)), ~null))
+
+
+def value_at(array: pa.Array, index: int) -> str | int | float | None:
+    """One value, for a message."""
+    cell = decoded(array.slice(index, 1))
+    if cell.null_count or pa.types.is_integer(cell.type) or cell.type == pa.float64():
+        return cell[0].as_py()  # type: ignore[no-any-return]
+    text: str = as_binary(cell)[0].as_py().decode("utf-8", "backslashreplace")
+    return float(text) if pa.types.is_floating(cell.type) else text
+
+
+def without_nulls(array: pa.Array) -> pa.Array:
+    """Numbers or bytes, with some value in place of each null."""
+    array = decoded(array)
+    return pa.Array.from_buffers(
+        array.type, len(array), [None, *array.buffers()[1:]], 0, array.offset
+    )

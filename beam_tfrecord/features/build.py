@@ -1,0 +1,128 @@
+"""Turns a batch of source columns into features, and gathers its evidence in the same pass."""
+
+import contextlib
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from beam_tfrecord.features import arrays, cells, steps, values
+from beam_tfrecord.features import forms as f
+from beam_tfrecord.features.cells import Cast
+from beam_tfrecord.features.evidence import Types
+from beam_tfrecord.features.faults import Fault
+from beam_tfrecord.features.files import portions
+from beam_tfrecord.features.fit import Fitted
+from beam_tfrecord.features.making import Making
+from beam_tfrecord.features.nested import Nested
+from beam_tfrecord.features.plan import plan_of, read
+from beam_tfrecord.features.recipe import Recipe
+from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.features.table import Table
+from beam_tfrecord.sources.model import Batch
+
+__all__ = ["Built", "Fault", "build", "parse_cutoff", "portions"]
+
+
+@dataclass(frozen=True)
+class Built:
+    """A batch as features. A bad row holds some valid value.
+
+    Attributes:
+        types: With this batch's evidence, under which it was converted.
+        used: The readings that had an effect on it.
+        keys: The key columns, in types that compare exactly.
+        surveyed: By section and name, the values that the features not yet fitted are fitted on.
+    """
+
+    types: Types
+    used: Mapping[str, Hashable]
+    features: dict[str, pa.Array]
+    feature_lists: dict[str, pa.Array]
+    keys: dict[str, pa.Array]
+    faults: list[Fault]
+    surveyed: dict[tuple[str, str], Nested] = field(default_factory=dict)
+
+
+def _plain(recipe: Recipe, table: Table) -> pa.Array | None:
+    """A scalar that needs only its cast, if that goes well."""
+    key, cast = recipe.resolved.sources[0], recipe.casts[0]
+    if cast is None:
+        return values.as_bytes(table.column(key).leaf)
+    parsed = table.parse(key, False, cast)
+    return None if parsed.found & f.MISFIT else parsed.values
+
+
+def _as_key(recipe: Recipe, leaf: pa.Array) -> pa.Array:
+    if recipe.kind in ("date", "timestamp"):
+        return leaf.view(pa.timestamp(recipe.unit))
+    if recipe.kind == "float":
+        numbers, valid = arrays.to_numpy(leaf) + 0.0, arrays.validity(leaf)
+        return arrays.from_numpy(numbers, ~np.isnan(numbers) & (True if valid is None else valid))
+    return arrays.as_binary(leaf) if recipe.kind in ("empty", "text", "binary") else leaf
+
+
+def _surveyed(recipe: Recipe, column: Nested) -> Nested:
+    with np.errstate(all="ignore"):
+        for step in steps.arithmetic(recipe):
+            column = column.holding(step(column.leaf).values)
+    return column
+
+
+def build(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Built:
+    """With no `fitted`, the features that need it are surveyed and not made."""
+    table = read(spec, types, batch)
+    plan = plan_of(spec, table.types)
+    if table.types is not types:
+        table.prepare(plan.casts)
+    surveying = fitted is None and bool(spec.fitted)
+    made: dict[str, dict[str, pa.Array]] = {"features": {}, "feature_lists": {}, "keys": {}}
+    faults: list[Fault] = []
+    surveyed: dict[tuple[str, str], Nested] = {}
+    for name, recipe, is_plain in plan.recipes:
+        resolved = recipe.resolved
+        if is_plain and (array := _plain(recipe, table)) is not None:
+            made[resolved.section][name] = array
+            continue
+        making = Making(recipe, table)
+        parsed, is_fitted = making.items, resolved.feature.is_fitted and resolved.has_values
+        if resolved.section == "keys":
+            made["keys"][name] = _as_key(recipe, parsed.leaf)
+        else:
+            making.arrange()
+            making.compute(
+                fitted.of(resolved.section, name) if fitted and is_fitted else None, surveying
+            )
+            if is_fitted and surveying:
+                surveyed[resolved.section, name] = _surveyed(recipe, parsed)
+            else:
+                made[resolved.section][name] = making.finish()
+        faults += making.faults
+    return Built(table.types, plan.used(table), **made, faults=faults, surveyed=surveyed)
+
+
+def parse_cutoff(spec: Spec, column: str, text: str, like: pa.DataType) -> pa.Scalar:
+    """A cut-off as a value to compare with a key of type `like`. ValueError if it is none."""
+    if pa.types.is_timestamp(like):
+        order = spec.csv.date_order
+        cast = Cast(
+            f.WANT_NANOS if like.unit == "ns" else f.WANT_MICROS,
+            order=list(f.NOT_ORDER).index(order or "dmy"),
+            refused=f.TIME | f.NOT_ORDER.get(order or "", 0),
+        )
+        count = values.parse_given_time(text, cast, spec.keys[column].feature.time, like.unit)
+        if count is None:
+            raise ValueError("the column holds times; write the cut-off like 2025-01-31 12:00")
+        return arrays.from_numpy(np.array([count], np.int64)).view(like)[0]
+    if arrays.is_bytes(like):
+        raise ValueError("the column holds text")
+    want = {pa.int64(): f.WANT_INT64, pa.uint64(): f.WANT_UINT64}.get(like, f.WANT_FLOAT64)
+    cutoff = cells.parse_texts([text], Cast(want)).values
+    if cutoff.null_count:
+        real = cells.parse_texts([text], Cast(f.WANT_FLOAT64)).values[0].as_py()
+        with contextlib.suppress(TypeError, OverflowError):  # Below 2.5 is below 3, for integers.
+            cutoff = cells.parse_texts([str(-int(-real // 1))], Cast(want)).values
+    if cutoff.null_count:
+        raise ValueError("the column holds plain numbers")
+    return cutoff[0]

@@ -1,0 +1,106 @@
+"""Rows that do not fit the spec, and what to say of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from beam_tfrecord.errors import set_flag, show
+from beam_tfrecord.features import forms as f
+from beam_tfrecord.features.arrays import Indexes
+from beam_tfrecord.features.recipe import Recipe
+from beam_tfrecord.features.spec import Spec
+
+Hints = tuple[str, ...]
+
+_EXPECTED = {
+    "empty": "an int64",
+    "bool": "a boolean",
+    "int": "an int64",
+    "uint": "a uint64",
+    "float": "a float",
+    "date": "a date",
+    "timestamp": "a date or time",
+    "time": "a time of day",
+    "duration": "a duration",
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Rows of a batch that are bad for one cause. `explain` and `hints` take one of `rows`.
+
+    Attributes:
+        firm: False if they may be good once a column's type has widened.
+    """
+
+    rows: Indexes
+    column: str | None
+    firm: bool
+    explain: Callable[[int], str]
+    hints: Callable[[int], Hints]
+
+
+def fault_at(
+    rows: Indexes,
+    positions: Indexes,
+    column: str,
+    firm: bool,
+    explain: Callable[[int], tuple[str, Hints]],
+) -> Fault:
+    """The rows of the bad values at `positions`, each explained by its first."""
+    distinct, first = np.unique(rows, return_index=True)
+
+    def of_row(row: int) -> tuple[str, Hints]:
+        return explain(int(positions[first[distinct.searchsorted(row)]]))
+
+    return Fault(distinct, column, firm, lambda row: of_row(row)[0], lambda row: of_row(row)[1])
+
+
+def _bad_spelling(spec: Spec, recipe: Recipe, form: int, refused: int) -> str | None:
+    if form & refused & (f.MARKS | f.GROUP_OTHER):
+        mark = "comma" if refused & f.POINT else "point"
+        thousands = spec.csv.thousands
+        grouping = "" if thousands is None else f" and the thousands separator {show(thousands)}"
+        return f"is not a number with a decimal {mark}{grouping}"
+    if form & refused & f.ORDERS:
+        order = next(order for order, bit in f.NOT_ORDER.items() if refused & bit)
+        return f"is not a date in the order {order}"
+    time = recipe.resolved.feature.time
+    if time and time.format and not form & f.DATE:
+        return f"is not a time in the format {show(time.format)}"
+    return None
+
+
+def misfit(
+    spec: Spec, recipe: Recipe, value: object, form: int, refused: int, in_csv: bool, stored: bool
+) -> tuple[str, Hints]:
+    """Why a value of this form has none of the recipe's kind, and how to mend that."""
+    resolved, kind, hints = recipe.resolved, recipe.kind, []
+    can_change = resolved.section != "keys" and not stored
+    feature = resolved.feature
+    if spelling := _bad_spelling(spec, recipe, form, refused):
+        reason = spelling
+    elif kind == "float" and form & f.NUMBER and not form & refused:
+        is_narrow = not feature.raw and not feature.computes and resolved.section != "keys"
+        reason = f"is too large for {'float32' if is_narrow else 'float64'}"
+        if is_narrow and can_change:
+            hints.append("to store all 64 bits: " + resolved.flag(raw="float64"))
+    elif form & f.DATE and kind in ("date", "timestamp") and not form & refused:
+        reason = f"is too far from 1970 to count in {'ns' if recipe.unit == 'ns' else 'us'}"
+    else:
+        reason = f"is not {_EXPECTED[kind]}"
+        is_plain = can_change and not (feature.takes_tokens or feature.raw or feature.time)
+        if form & f.MAYBE and not stored and not spec.csv.decimal:
+            mark = "," if form & f.MAYBE_POINT else "."
+            hints.append("if that mark groups thousands: " + set_flag("input.csv.decimal", mark))
+        if is_plain and kind == "int" and form & (f.REAL | f.MAYBE):
+            hints.append("to read the column as floats: " + resolved.flag(type="float"))
+        elif is_plain and form & (f.CODE | f.UNSIGNED) and not feature.computes:
+            hints.append("to keep the column as text: " + resolved.flag(type="bytes"))
+    if in_csv and isinstance(value, str) and not hints and len(value) <= 80:
+        markers = [*spec.csv.null_values, value]
+        hints.append("to read it as missing:  " + set_flag("input.csv.null_values", markers))
+    if stored and resolved.parse in ("any", "number"):
+        reason += ", as the column is in the dataset"
+    return f"{show(value)} {reason}", tuple(hints)

@@ -1,0 +1,32 @@
+"""Remembers what was worked out from objects that are too large to hash for every batch."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def by_identity(most: int) -> Callable[[Function], Function]:
+    """Keeps the results of the last `most` calls, for arguments that are the very same objects."""
+
+    def decorate(function: Function) -> Function:
+        # The arguments are kept too, so that no other object can get their ids.
+        results: dict[tuple[int, ...], tuple[Any, Any]] = {}
+        lock = threading.Lock()
+
+        @functools.wraps(function)
+        def remembered(*arguments: Any) -> Any:
+            key = tuple(map(id, arguments))
+            entry = results.get(key) or (arguments, function(*arguments))
+            with lock:
+                results.pop(key, None)
+                results[key] = entry
+                if len(results) > most:
+                    del results[next(iter(results))]
+            return entry[1]
+
+        return cast(Function, remembered)
+
+    return decorate

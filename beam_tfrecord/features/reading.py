@@ -1,0 +1,226 @@
+"""From evidence to how a column is read: its kind, its decimal mark and its date order."""
+
+import functools
+from typing import Literal, NamedTuple
+
+from beam_tfrecord.features import forms as f
+from beam_tfrecord.features.evidence import Evidence, Stored, Types
+from beam_tfrecord.features.memo import by_identity
+from beam_tfrecord.features.spec import Parse, Spec
+
+NUMBERS = ("bool", "int", "uint", "float")
+TIMES = ("date", "timestamp", "time", "duration")
+TEXTS = ("text", "binary")
+KINDS = ("empty", *NUMBERS, *TIMES, *TEXTS)
+
+# What settled a decimal mark or a date order. "none": no value depends on it. "open": nothing did.
+Basis = Literal["none", "job", "column", "table", "delimiter", "open"]
+
+
+class Reading(NamedTuple):
+    """How a source is read. Two batches that were read alike can lie in one dataset.
+
+    Attributes:
+        kind: Inferred from all its values.
+        numeric: The same, if values that are neither numbers nor times are bad rows.
+        temporal: The same, if numbers are bad rows too.
+    """
+
+    kind: str | None = None
+    numeric: str | None = None
+    temporal: str | None = None
+    decimal: str = "."
+    order: str | None = None
+    nanos: bool = False
+    listed: bool = False
+
+
+class Verdict(NamedTuple):
+    """All that the evidence says of a source. `reading` is the part that its features depend on."""
+
+    whole: Reading
+    reading: Reading
+    decimal_basis: Basis
+    order_basis: Basis
+    forms: int
+
+
+class Rules(NamedTuple):
+    """What the job says, and the union of the forms in the table's numbers and dates."""
+
+    decimal: str | None
+    thousands: str | None
+    order: str | None
+    table: int = 0
+
+
+def _style(forms: int) -> str | None:
+    """The decimal mark that the forms prove, if they agree on one."""
+    point, comma = forms & f.POINT_STYLE, forms & f.COMMA_STYLE
+    return "." if point and not comma else "," if comma and not point else None
+
+
+def _decimal(forms: int, rules: Rules) -> tuple[str, Basis]:
+    if given := rules.decimal or {",": ".", ".": ","}.get(rules.thousands or ""):
+        return given, "job"
+    if not forms & f.MARKS:
+        return ".", "none"
+    if own := _style(forms):
+        return own, "column"
+    semicolons, commas, maybe = forms & f.SEMICOLONS, forms & f.COMMAS, forms & f.MAYBE
+    if forms & f.POINT_STYLE and forms & f.COMMA_STYLE:
+        return _style(rules.table) or ("," if semicolons else "."), "open" if maybe else "none"
+    if maybe != f.MAYBE and rules.thousands is not None:  # Some other mark groups the digits.
+        return "." if maybe == f.MAYBE_POINT else ",", "job"
+    if table := _style(rules.table):
+        # Between commas, another column's "1,5" may be a list. It cannot make 1.234 a thousand.
+        return table, "open" if table == "," and commas and maybe & f.MAYBE_POINT else "table"
+    if maybe == f.MAYBE_POINT:
+        return ".", "open" if semicolons else "column"
+    if maybe == f.MAYBE_COMMA and bool(semicolons) != bool(commas):
+        return "," if semicolons else ".", "delimiter"
+    return ".", "open"
+
+
+def possible_orders(forms: int) -> list[str]:
+    return [order for order, form in f.NOT_ORDER.items() if not forms & form]
+
+
+def _order(forms: int, rules: Rules) -> tuple[str | None, Basis]:
+    if rules.order:
+        return rules.order, "job"
+    if not forms & f.ORDERS:
+        return None, "none"
+    possible = possible_orders(forms)
+    if len(possible) == 1:
+        return possible[0], "column"
+    if len(with_table := possible_orders(forms | rules.table)) == 1:
+        return with_table[0], "table"
+    return (possible or ["dmy"])[0], "open" if forms & f.ORDERED else "none"
+
+
+def refused_forms(decimal: str, order: str | None, thousands: str | None) -> int:
+    """The spellings that contradict a decimal mark, a date order and a thousands separator."""
+    refused = (f.COMMA_STYLE if decimal == "." else f.POINT_STYLE) | f.NOT_ORDER.get(order or "", 0)
+    if thousands is None:
+        return refused
+    if thousands in (".", ","):
+        return refused | f.GROUP_OTHER
+    refused |= f.GROUP_POINT | f.GROUP_COMMA | (f.MAYBE_COMMA if decimal == "." else f.MAYBE_POINT)
+    return refused | (0 if thousands else f.GROUP_OTHER)
+
+
+def _temporal(forms: int) -> str:
+    if forms & f.DATE:
+        return "timestamp" if forms & f.CLOCK else "date"
+    return "time" if forms & f.TIME else "duration" if forms & f.DURATION else "empty"
+
+
+def _numeric(forms: int, decimal: str) -> str:
+    if not forms & f.NUMBER:
+        return "bool" if forms & (f.BOOL | f.YES_NO | f.TYPED_BOOL) else _temporal(forms)
+    if forms & (f.MAYBE_POINT if decimal == "." else f.MAYBE_COMMA):
+        forms |= f.REAL | (f.FRACTION if forms & f.MAYBE_FRACTION else 0)
+    if forms & f.FRACTION:
+        return "float"
+    if forms & f.REAL:  # Whole numbers that float32 would change are ids.
+        return "int" if forms & f.LOSSY and not forms & f.UNSIGNED else "float"
+    return "uint" if forms & (f.UNSIGNED | f.TYPED_UINT64) and not forms & f.NEGATIVE else "int"
+
+
+def clash(forms: int, refused: int) -> int:
+    """The forms that make a column text; none if it is not."""
+    if forms & (f.WORDS | refused):
+        return forms & (f.WORDS | refused)
+    families = (f.NUMBER | f.TYPED_BOOL, f.DATE, f.TIME, f.DURATION)
+    if sum(bool(forms & family) for family in families) + bool(forms & f.BOOL) > 1:
+        is_only_truths = not forms & f.VALUES & ~(f.BOOL | f.TYPED_BOOL)
+        return 0 if is_only_truths else forms & f.VALUES
+    signs = f.UNSIGNED | f.NEGATIVE
+    return signs if forms & signs == signs else 0
+
+
+def _narrowed(whole: Reading, uses: tuple[Parse, ...]) -> Reading:
+    """Only what these uses depend on, so that nothing else can make finished work stale."""
+    numeric = whole.numeric if {"number", "int64", "float"} & set(uses) else None
+    if numeric and "number" not in uses:
+        family = {"date": "timestamp", "uint": "uint" if "int64" in uses else "int"}
+        numeric = family.get(numeric, numeric if numeric in TIMES else "int")
+    temporal = whole.temporal if {"time", "epoch", "strptime"} & set(uses) else None
+    temporal = "timestamp" if temporal in ("empty", "date") else temporal
+    kind = whole.kind if "any" in uses else None
+    if kind in (None, *TEXTS) and not numeric and not temporal:
+        return Reading(kind)
+    return whole._replace(kind=kind, numeric=numeric, temporal=temporal)
+
+
+@functools.lru_cache(4096)
+def judge(
+    forms: int, uses: tuple[Parse, ...], rules: Rules, stored: Stored | None = None
+) -> Verdict:
+    if stored:
+        rules = rules._replace(
+            decimal=stored.decimal or rules.decimal, order=stored.date_order or rules.order
+        )
+    decimal, decimal_basis = _decimal(forms, rules)
+    order, order_basis = _order(forms, rules)
+    kind, temporal = _numeric(forms, decimal), _temporal(forms)
+    numeric = kind if "number" in uses else _numeric(forms & ~f.UNSIGNED, decimal)
+    if clash(forms, refused_forms(decimal, order, rules.thousands)):
+        kind = "binary" if forms & f.BINARY else "text"
+    nanos, listed = bool(forms & (f.NANOS | f.TYPED_NANOS)), bool(forms & f.LISTED)
+    if stored:
+        kind, nanos, listed = stored.kind, stored.nanoseconds, stored.listed
+        # A declared type takes more than it has had: what it holds is then no boolean, or no date.
+        grown = (kind, numeric) in (("bool", "int"), ("bool", "float"), ("date", "timestamp"))
+        if kind not in TEXTS and not (grown and not {"any", "number"} & set(uses)):
+            numeric = kind
+        if kind in TIMES and (kind, temporal) != ("date", "timestamp"):
+            temporal = kind
+    whole = Reading(kind, numeric, temporal, decimal, order, nanos, listed)
+    return Verdict(whole, _narrowed(whole, uses), decimal_basis, order_basis, forms)
+
+
+def _forms(evidence: Evidence) -> int:
+    return evidence.forms if evidence.forms & f.VALUES else evidence.forms | evidence.promised
+
+
+def is_parsed(reading: Reading) -> bool:
+    """Whether any feature takes the source's cells as more than text."""
+    return bool(reading.numeric or reading.temporal or reading.kind not in (None, *TEXTS))
+
+
+def _stored_forms(stored: Stored | None) -> int:
+    if stored is None:
+        return 0
+    others = sum(f.NOT_ORDER.values()) - f.NOT_ORDER[stored.date_order] if stored.date_order else 0
+    return others | {".": f.POINT, ",": f.COMMA}.get(stored.decimal or "", 0)
+
+
+@by_identity(16)
+def verdicts(spec: Spec, types: Types) -> dict[str, Verdict]:
+    """Judges each source by itself, and then with the help of those that are not text."""
+    alone = Rules(spec.csv.decimal, spec.csv.thousands, spec.csv.date_order)
+    cases = [
+        (key, _forms(types.of(key)), source.uses, types.stored.get(key))
+        for key, source in spec.sources.items()
+    ]
+    table = 0
+    for _, forms, uses, stored in cases:
+        if is_parsed(judge(forms, uses, alone, stored).reading):
+            table |= forms & (f.POINT_STYLE | f.COMMA_STYLE) if _style(forms) else 0
+            table |= (forms & f.ORDERS if possible_orders(forms) else 0) | _stored_forms(stored)
+    rules = alone._replace(table=table)
+    return {key: judge(forms, uses, rules, stored) for key, forms, uses, stored in cases}
+
+
+def join_kinds(kinds: set[str]) -> str:
+    """The kind that holds the values of all these."""
+    kinds = kinds - {"empty"}
+    if len(kinds) <= 1:
+        return next(iter(kinds), "empty")
+    if kinds <= set(NUMBERS):
+        return "float" if "float" in kinds else "uint" if "uint" in kinds else "int"
+    if kinds == {"date", "timestamp"}:
+        return "timestamp"
+    return "binary" if "binary" in kinds else "text"

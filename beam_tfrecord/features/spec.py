@@ -1,0 +1,355 @@
+"""A job's features, matched with the columns that the input has."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import pyarrow as pa
+
+from beam_tfrecord.errors import JobError, count, feature_flag, set_flag, show, suggest
+from beam_tfrecord.features import arrays, cells, selection, times
+from beam_tfrecord.features.selection import Chosen
+from beam_tfrecord.features.tokens import Tokens, read_vocabulary
+from beam_tfrecord.job.feature import Feature
+from beam_tfrecord.job.model import Csv, Job
+
+Section = Literal["features", "feature_lists", "keys"]
+# What a column is parsed as. "any" is inferred, and "number" inferred among numbers and times.
+Parse = Literal["any", "number", "int64", "float", "bytes", "time", "epoch", "strptime"]
+
+_SPELLING = {"decimal", "thousands", "date_order", "null_values"}
+VALUES = -1  # The `part` that holds the values of a list of lists.
+
+
+class Source(NamedTuple):
+    """A column, or the elements that its cells are split into. Each source has one type.
+
+    Attributes:
+        depth: Of the column's own lists.
+        brackets: Its cells are lists in brackets, of this shape.
+        uses: All that it is parsed as.
+        may_be_listed: Its cells decide whether they are lists in brackets.
+    """
+
+    column: str
+    depth: int = 0
+    untyped: bool = False
+    separator: str | None = None
+    brackets: tuple[int, ...] | None = None
+    uses: tuple[Parse, ...] = ()
+    may_be_listed: bool = False
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """One feature, feature list or key.
+
+    Attributes:
+        origin: Its name in the job. A list of lists makes several features of one origin.
+        sources: For each of `columns`, its key in `Spec.sources`.
+        depth: Of the lists in a row, or with `has_steps` in a step, before `shape` flattens them.
+        shape: Of a row or a step, from the job or from the column's type.
+        has_steps: A row holds many steps: a feature list without a group.
+        part: Of a list of lists: `VALUES`, or the level whose lengths it holds.
+        tokens: Of a vocabulary from a file.
+        cutoffs: Those of `split.before`, for its key.
+    """
+
+    section: Section
+    origin: str
+    feature: Feature
+    columns: tuple[str, ...]
+    sources: tuple[str, ...]
+    parse: Parse
+    depth: int = 0
+    shape: tuple[int, ...] | None = None
+    has_steps: bool = False
+    part: int | None = None
+    tokens: Tokens | None = None
+    cutoffs: tuple[str, ...] = ()
+
+    @property
+    def is_packed(self) -> bool:
+        return self.feature.columns is not None
+
+    @property
+    def has_values(self) -> bool:
+        return self.part in (None, VALUES)
+
+    @property
+    def title(self) -> str:
+        noun = {"features": "feature", "feature_lists": "feature list", "keys": "column"}
+        return f"{noun[self.section]} {show(self.origin)}"
+
+    def flag(self, **changes: Any) -> str:
+        """A flag that gives the feature these keys, and drops those that are None."""
+        keys = {k: v for k, v in (self.feature.to_dict() | changes).items() if v is not None}
+        short = keys["type"] if list(keys) == ["type"] else keys
+        return feature_flag(self.origin, short)
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What to make of each row.
+
+    Attributes:
+        keys: How the columns that group, order and split the rows are read.
+        columns: Every column that is read, in file order.
+        fitted: The section and name of each feature that needs fitting.
+        csv: Only the keys that say how values are spelled.
+    """
+
+    features: dict[str, Resolved]
+    feature_lists: dict[str, Resolved] | None
+    keys: dict[str, Resolved]
+    sources: dict[str, Source]
+    columns: tuple[str, ...]
+    fitted: tuple[tuple[str, str], ...]
+    reads_files: bool
+    csv: Csv
+    max_record_size: int
+    warnings: tuple[str, ...]
+
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        return tuple(self.keys)
+
+    def section(self, name: str) -> dict[str, Resolved]:
+        return getattr(self, name) or {}
+
+    def everything(self) -> Iterator[tuple[str, Resolved]]:
+        """Each feature, feature list and key, with its name."""
+        for section in ("features", "feature_lists", "keys"):
+            yield from self.section(section).items()
+
+
+def _parse_of(feature: Feature) -> Parse:
+    if feature.time:
+        layout = feature.time.format
+        return "time" if layout is None else "epoch" if layout in times.EPOCHS else "strptime"
+    if feature.type or feature.read_file:
+        return feature.type or "bytes"
+    if feature.scale or feature.log1p or feature.boundaries:
+        return "float"
+    if feature.clip:
+        return "number"
+    if feature.raw and not feature.takes_tokens:
+        return "float" if feature.raw.startswith("float") else "int64"
+    return "any"
+
+
+def _dimensions(kind: pa.DataType) -> tuple[list[int | None], pa.DataType]:
+    """The fixed size, if any, of each level of lists; and the type of the values."""
+    sizes = []
+    while arrays.is_list(kind):
+        sizes.append(getattr(kind, "list_size", None))
+        kind = kind.value_type
+    return sizes, kind
+
+
+class _Resolver:
+    def __init__(
+        self,
+        job: Job,
+        columns: Mapping[str, pa.DataType],
+        untyped: frozenset[str],
+        shapes: Mapping[str, tuple[int, ...]],
+    ) -> None:
+        self.job, self.columns, self.untyped, self.shapes = job, columns, untyped, shapes
+        self.sources: dict[str, Source] = {}
+        self.vocabularies: dict[str, Tokens] = {}
+
+    def source(self, column: str, parse: Parse, may_be_listed: bool = False, **split: Any) -> str:
+        """Notes one use of a column, and gives its source's key."""
+        sizes, leaf = _dimensions(self.columns[column])
+        if cells.type_forms(leaf) is None:
+            raise JobError(
+                f"column {show(column)} has the type {leaf}, of which no feature can be made",
+                "to leave it out: " + set_flag("exclude", [*self.job.exclude, column]),
+            )
+        key = column
+        if split:
+            key += f" (split at {split['separator']})" if "separator" in split else " (a list)"
+            key += "".join(f"[{size}]" for size in split.get("brackets", ()))
+            while key in self.columns:
+                key += "'"
+        known = self.sources.get(key) or Source(column, len(sizes), column in self.untyped, **split)
+        self.sources[key] = known._replace(
+            uses=tuple(sorted({*known.uses, parse})),
+            may_be_listed=known.may_be_listed or may_be_listed,
+        )
+        return key
+
+    def packed(self, made: Resolved) -> Resolved:
+        for column in made.columns:
+            if arrays.is_list(self.columns[column]):
+                raise JobError(f"{made.title}: columns packs scalars, and {show(column)} is a list")
+        number, shape = len(made.columns), made.shape
+        size = number if shape is None else math.prod(shape)
+        if number % size if made.has_steps else number != size:
+            raise JobError(
+                f"{made.title}: shape {list(shape or ())} holds {count(size, 'value')}, "
+                f"but it packs {count(number, 'column')}"
+            )
+        if shape is None and not made.has_steps:
+            shape = (number,)
+        sources = tuple(self.source(column, made.parse) for column in made.columns)
+        return dataclasses.replace(
+            made, sources=sources, depth=1 if shape is not None else 0, shape=shape
+        )
+
+    def single(self, made: Resolved) -> Resolved:
+        feature, (column,), shape = made.feature, made.columns, made.shape
+        sizes, leaf = _dimensions(self.columns[column])
+        is_text = arrays.is_bytes(leaf.value_type if pa.types.is_dictionary(leaf) else leaf)
+        depth, own = len(sizes), list(self.shapes.get(column) or sizes)
+        if feature.separator:
+            key, depth = self.source(column, made.parse, separator=feature.separator), depth + 1
+            own = [None]
+        elif not depth and shape and math.prod(shape) > 1:
+            if not is_text:
+                raise JobError(f"{made.title}: shape needs lists, and {show(column)} holds {leaf}")
+            nesting = () if made.has_steps or len(shape) == 1 else shape
+            key, depth = self.source(column, made.parse, brackets=nesting), 1
+        else:
+            asks = made.parse in ("int64", "float", "number") and bool(feature.type or feature.raw)
+            key = self.source(column, made.parse, asks and is_text and not depth)
+        if made.has_steps:
+            depth, own = max(depth - 1, 0), own[1:]
+        if shape is None and own and all(own):
+            shape = tuple(size or 0 for size in own)
+        if made.has_steps and shape and not depth:
+            depth = 1
+        return dataclasses.replace(made, sources=(key,), depth=depth, shape=shape)
+
+    def feature(
+        self, section: Section, name: str, chosen: Chosen
+    ) -> Iterator[tuple[str, Resolved]]:
+        feature = chosen.feature
+        path = feature.vocabulary.file if feature.vocabulary else None
+        if path and path not in self.vocabularies:
+            self.vocabularies[path] = read_vocabulary(path)
+        made = Resolved(
+            *(section, name, feature, chosen.columns, (), _parse_of(feature)),
+            shape=feature.shape,
+            has_steps=section == "feature_lists" and self.job.group is None,
+            tokens=self.vocabularies[path] if path else None,
+        )
+        made = self.packed(made) if made.is_packed else self.single(made)
+        _check(made, self.sources[made.sources[0]])
+        if made.depth < 2 or made.shape is not None:
+            yield name, made
+            return
+        yield f"{name}.values", dataclasses.replace(made, part=VALUES)
+        for level in range(made.depth - 1):
+            yield f"{name}.row_lengths_{level}", dataclasses.replace(made, part=level)
+
+    def section(self, section: Section, chosen: Mapping[str, Chosen]) -> dict[str, Resolved]:
+        found: dict[str, Resolved] = {}
+        for origin, each in chosen.items():
+            for name, made in self.feature(section, origin, each):
+                if name in found:
+                    raise JobError(
+                        f"{found[name].title} and {made.title} both make {show(name)}",
+                        "give one of them another name, with column naming its source",
+                    )
+                found[name] = made
+        return found
+
+    def key(self, column: str, readers: list[Resolved]) -> Resolved:
+        """A key is read as the first feature that declares a type for its column reads it."""
+        split = self.job.split
+        cutoffs = tuple((split.before or {}).values()) if split and split.column == column else ()
+        declared = [
+            each.feature
+            for each in readers
+            if each.sources == (column,) and (each.feature.time or each.feature.type)
+            if not (cutoffs and each.feature.type == "bytes")
+        ]
+        model = min(declared, key=lambda each: each.time is None, default=Feature())
+        feature = Feature(type=model.type, time=model.time)
+        parse = _parse_of(feature) if declared or not cutoffs else "number"
+        sources = (self.source(column, parse),)
+        return Resolved("keys", column, feature, (column,), sources, parse, cutoffs=cutoffs)
+
+
+def _check(made: Resolved, source: Source) -> None:
+    feature, default = made.feature, made.feature.default
+    if feature.time and feature.time.format and made.parse == "strptime":
+        times.check_format(feature.time.format, made.title)
+    if made.depth > 1 and made.shape is None and feature.raw:
+        raise JobError(f"{made.title}: raw needs a shape to store a list of lists")
+    if not isinstance(default, tuple):
+        return
+    number = len(flatten(default))
+    if made.shape is not None and number != math.prod(made.shape):
+        problem = f"has {count(number, 'value')}, but the shape is {list(made.shape)}"
+    elif made.depth == 0 and made.shape is None and not source.may_be_listed:
+        problem = "is a list, but the column is not"
+    elif made.depth > 1 and made.shape is None and number:
+        problem = "of a list of lists is one value, or []"
+    else:
+        return
+    raise JobError(f"{made.title}: the default {problem}")
+
+
+def flatten(default: Any) -> list[str]:
+    """The values of a default, as text."""
+    if isinstance(default, tuple):
+        return [text for item in default for text in flatten(item)]
+    return [] if default is None else [str(default)]
+
+
+def _key_columns(
+    job: Job, columns: selection.Columns, types: Mapping[str, pa.DataType]
+) -> list[str]:
+    wanted: dict[str, str] = {}
+    if job.group:
+        wanted |= dict.fromkeys(job.group.key, "group.key")
+        wanted |= {name: "group.order_by" for name, _ in job.group.order()}
+    if job.split and job.split.column is not None:
+        wanted[job.split.column] = "split.column"
+    for name, owner in wanted.items():
+        if name not in types:
+            raise columns.unknown(name, owner)
+        if arrays.is_list(types[name]):
+            raise JobError(f"{owner}: column {show(name)} holds lists, not one value a row")
+    return list(wanted)
+
+
+def resolve(
+    job: Job,
+    columns: Mapping[str, pa.DataType],
+    untyped: frozenset[str],
+    shapes: Mapping[str, tuple[int, ...]],
+) -> Spec:
+    """Matches the job with all leaf columns of the input. Raises JobError if it cannot work."""
+    names = selection.Columns(columns, job.exclude)
+    chosen, chosen_lists = selection.choose(job, names)
+    resolver = _Resolver(job, columns, untyped, shapes)
+    features = resolver.section("features", chosen)
+    lists = resolver.section("feature_lists", chosen_lists)
+    named = [*features.items(), *lists.items()]
+    made = [each for _, each in named]
+    keys = {name: resolver.key(name, made) for name in _key_columns(job, names, columns)}
+    read = {source.column for source in resolver.sources.values()}
+    spelling = job.input.csv.model_dump(include=_SPELLING, exclude_defaults=True)
+    return Spec(
+        features=features,
+        feature_lists=lists if job.feature_lists else None,
+        keys=keys,
+        sources=resolver.sources,
+        columns=tuple(name for name in columns if name in read),
+        fitted=tuple(
+            (e.section, name) for name, e in named if e.feature.is_fitted and e.has_values
+        ),
+        reads_files=any(each.feature.read_file for each in made),
+        csv=Csv.model_validate(spelling),
+        max_record_size=job.max_record_size,
+        warnings=tuple(
+            f"exclude: {show(entry)} matches no column{suggest(entry, columns)}"
+            for entry in names.idle_exclusions[:5]
+        ),
+    )

@@ -1,0 +1,182 @@
+"""A batch's columns under some readings: each is taken apart, and parsed, once."""
+
+from collections.abc import Iterable, Mapping
+
+import pyarrow as pa
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import DataError, show
+from beam_tfrecord.features import arrays, cells, nested, splitting
+from beam_tfrecord.features import forms as f
+from beam_tfrecord.features.cells import Cast, Parsed
+from beam_tfrecord.features.evidence import Evidence, Types, Witness
+from beam_tfrecord.features.nested import Nested
+from beam_tfrecord.features.spec import Source, Spec
+from beam_tfrecord.sources.model import Batch
+
+_STRING = pa.string().id
+_DOUBLE = pa.float64().id
+_NOT_EVIDENCE = f.NULL | f.MISFIT
+# No message needs a value for these. Nearly every column has some, so that saves much room.
+_UNREMARKABLE = f.NUMBER | f.CLOCK | f.ZONED | f.MAYBE_FRACTION | f.NEGATIVE
+_OF_CELLS = (1 << 31) - 1
+_DELIMITERS = {";": f.SEMICOLONS, ",": f.COMMAS}
+_LONGEST_WITNESS = 100
+
+
+class Table:
+    """The sources of one batch."""
+
+    def __init__(self, spec: Spec, types: Types, batch: Batch) -> None:
+        self.spec, self.types, self.batch = spec, types, batch
+        self._columns: dict[tuple[str, bool, bool], Nested] = {}
+        self._parsed: dict[tuple[str, bool, Cast], Parsed] = {}
+
+    def _take_apart(self, source: Source, array: pa.Array) -> Nested:
+        column = nested.take_apart(array)
+        if not column.levels and source.depth == 1 and source.column in self.batch.untyped:
+            return splitting.by_brackets(array)
+        if column.leaf.null_count == len(column.leaf):
+            while len(column.levels) < source.depth:
+                column = nested.singletons(column)
+        if len(column.levels) == source.depth:
+            return column
+        if array.null_count == len(array):
+            return self._take_apart(source, pa.nulls(len(array)))
+        raise DataError(
+            f"{storage.display(self.batch.path)}: column {show(source.column)} has lists "
+            f"{len(column.levels)} deep here, and {source.depth} deep in another file"
+        )
+
+    def column(self, key: str, listed: bool = False, to_parse: bool = False) -> Nested:
+        """A source's cells. If they are `to_parse`, NA in place of a list is a missing list."""
+        source = self.spec.sources[key]
+        markers = to_parse and source.separator is not None
+        if (known := self._columns.get((key, listed, markers))) is not None:
+            return known
+        array = self.batch.columns.get(source.column)
+        column = self._take_apart(source, pa.nulls(self.batch.rows) if array is None else array)
+        if source.separator:
+            column = splitting.by_separator(column, source.separator, markers)
+        elif listed or source.brackets is not None:
+            column = splitting.by_brackets(column.leaf, source.brackets or ())
+        self._columns[key, listed, markers] = column
+        return column
+
+    def is_untyped(self, key: str) -> bool:
+        source = self.spec.sources[key]
+        is_split = source.separator or source.brackets is not None
+        return bool(is_split) or source.column in self.batch.untyped
+
+    def prepare(self, requests: Iterable[tuple[str, Cast]]) -> None:
+        """Parses plain columns of text or doubles, with one call to the kernel for each type."""
+        columns, folders = self.batch.columns, self.batch.from_folders
+        if self.spec.csv.thousands and self.spec.csv.thousands not in cells.KNOWN_SEPARATORS:
+            return
+        by_type: dict[int, list[tuple[str, Cast, pa.Array]]] = {}
+        for key, cast in requests:
+            array = columns.get(key)
+            is_plain = array is not None and array.type.id in (_STRING, _DOUBLE)
+            if is_plain and key not in folders and (key, False, cast) not in self._parsed:
+                by_type.setdefault(cast.want, []).append((key, cast, array))
+        for group in by_type.values():
+            keys, casts, leaves = zip(*group, strict=True)
+            for key, cast, parsed in zip(keys, casts, cells.scan(leaves, casts), strict=True):
+                self._parsed[key, False, cast] = parsed
+
+    def parse(self, key: str, listed: bool, cast: Cast, forms: bool = False) -> Parsed:
+        known = self._parsed.get((key, listed, cast))
+        if known is not None and not (forms and known.forms is None):
+            return known
+        source, leaf = self.spec.sources[key], self.column(key, listed, True).leaf
+        leaf = cells.with_known_separator(leaf, self.spec.csv.thousands)
+        # Integers are evidence only where another file may hold other numbers.
+        is_mixed = source.untyped or self.types.of(key).promised & (f.REAL | f.TYPED_UINT64)
+        padded = f.ZEROS if source.column in self.batch.from_folders else 0
+        lenient = cast._replace(refused=cast.refused & ~padded)
+        parsed = cells.parse(leaf, lenient, forms, bool(is_mixed))
+        parsed = self._parsed[key, listed, cast] = parsed._replace(found=parsed.found & ~padded)
+        return parsed
+
+    def _witnesses(self, leaf: pa.Array, parsed: Parsed | None, new: int) -> list[Witness]:
+        witnesses = []
+        wanted = new & _OF_CELLS & (parsed.found if parsed else 0)
+        while parsed and wanted and (shown := parsed.where(wanted)).any():
+            at = int(shown.argmax())
+            assert parsed.forms is not None
+            value, forms = arrays.value_at(leaf, at), int(parsed.forms[at]) & wanted
+            value = value[:_LONGEST_WITNESS] if isinstance(value, str) else value
+            witnesses.append(Witness(forms, value, self.batch.path))
+            wanted, new = wanted & ~forms, new & ~forms
+        return [*witnesses, Witness(new, None, self.batch.path)] if new else witnesses
+
+    def _examine(self, key: str, listed: bool, cast: Cast | None) -> Evidence | None:
+        """What a source adds to the evidence, if anything."""
+        known, leaf = self.types.of(key), self.column(key, listed, cast is not None).leaf
+        promised = cells.type_forms(leaf.type) or 0
+        if promised == f.STRING and (listed or self.is_untyped(key)):
+            promised = 0
+        has_values = leaf.null_count < len(leaf)
+        found = promised if has_values else 0
+        if cast and has_values:
+            found |= self.parse(key, listed, cast).found & ~_NOT_EVIDENCE
+        if found & f.MARKS:
+            found |= _DELIMITERS.get(self.batch.delimiter or "", 0)
+        new = found & ~known.forms
+        if not new and not promised & ~known.promised:
+            return None
+        notable = new & ~(_UNREMARKABLE | f.SEMICOLONS | f.COMMAS)
+        if known.forms & f.VALUES & ~f.NUMBER or found & f.VALUES & ~f.NUMBER:
+            notable |= new & f.NUMBER
+        parsed = self.parse(key, listed, cast, True) if cast and has_values and notable else None
+        if found & f.VALUES & ~f.WORDS and not promised & (f.STRING | f.BINARY):
+            words = parsed.where(f.TEXT | f.YES_NO).sum() if parsed and found & f.WORDS else 0
+            others = parsed.where(f.VALUES).sum() - words if parsed and words else 1
+            found |= f.MOSTLY_PARSED if others >= words else 0
+        witnesses = self._witnesses(leaf, parsed, notable)
+        return Evidence(found, promised, getattr(leaf.type, "tz", None), tuple(witnesses))
+
+    def _starts_lists(self, key: str) -> bool:
+        """Whether the first values of a column that may hold lists in brackets are such."""
+        if self.types.of(key).forms & f.VALUES or key in self.types.stored:
+            return False
+        leaf = self.column(key).leaf
+        is_text = cells.type_forms(leaf.type) in (f.STRING, f.BINARY)
+        return is_text and leaf.null_count < len(leaf) and splitting.starts_with_bracket(leaf)
+
+    def _adds_nothing(self, key: str, listed: bool, cast: Cast | None) -> bool:
+        """The quick answer for a column of untyped text."""
+        if cast is None:
+            return True
+        parsed = self._parsed.get((key, listed, cast))
+        if parsed is None or parsed.found & f.MARKS:  # Then the delimiter is evidence too.
+            return False
+        return not parsed.found & ~_NOT_EVIDENCE & ~self.types.of(key).forms
+
+    def observe(self, watched: Mapping[str, tuple[bool, Cast | None]]) -> Types:
+        """Adds this batch to the evidence. `watched` is as in `Plan`."""
+        found: dict[str, Evidence] = {}
+        columns, untyped = self.batch.columns, self.batch.untyped
+        for key, (listed, cast) in watched.items():
+            if key in untyped and self._adds_nothing(key, listed, cast):
+                continue
+            source = self.spec.sources[key]
+            if source.column not in columns:
+                continue
+            if source.may_be_listed and self._starts_lists(key):
+                first = arrays.value_at(self.column(key).leaf.drop_null(), 0)
+                witness = Witness(f.LISTED, str(first)[:_LONGEST_WITNESS], self.batch.path)
+                elements = self._examine(key, True, cast) or Evidence()
+                found[key] = Evidence(f.LISTED, witnesses=(witness,)).join(elements)
+            elif evidence := self._examine(key, listed, cast):
+                found[key] = evidence
+        self.remark(found)
+        return self.types
+
+    def remark(self, found: dict[str, Evidence]) -> None:
+        if found:
+            self.types |= Types(found)
+
+    def has_values(self, column: str) -> bool:
+        array = self.batch.columns.get(column)
+        return array is not None and array.null_count < self.batch.rows
