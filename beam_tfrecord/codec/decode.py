@@ -40,8 +40,11 @@ class Texts(NamedTuple):
 
     def to_objects(self) -> Array:
         objects = np.empty(len(self.offsets) - 1, object)
-        backend.pick(decode_twin).split_bytes(self.data, self.offsets, objects)
+        self.put(objects, np.arange(len(objects), dtype=np.int64))
         return objects
+
+    def put(self, objects: Array, places: Offsets) -> None:
+        backend.pick(decode_twin).split_bytes(self.data, self.offsets, objects, places)
 
 
 class Column(NamedTuple):

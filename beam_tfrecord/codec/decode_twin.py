@@ -77,7 +77,7 @@ def decode_tracks(
     """Decodes the framed records that int64 `offsets` cut from `data`.
 
     Returns how many come before the first that is not valid. If all are: whether any has feature
-    lists, and for each key whether it names a feature list, and its vectors.
+    lists, and for each key, in any order, whether it names a feature list, and its vectors.
     """
     view, starts = memoryview(data), memoryview(offsets).cast("B").cast("q")
     tracks: dict[tuple[bytes, bool], _Track] = {}
@@ -97,7 +97,7 @@ def decode_tracks(
     return len(starts) - 1, has_lists, [(*name, track.vectors()) for name, track in tracks.items()]
 
 
-def split_bytes(data: Any, offsets: Any, out: Any) -> None:
-    """Fills an object array with the bytes values that int64 `offsets` cut from `data`."""
+def split_bytes(data: Any, offsets: Any, out: Any, places: Any) -> None:
+    """Puts the values that int64 `offsets` cut from `data` at int64 `places` of an object array."""
     view, ends = memoryview(data), memoryview(offsets).cast("B").cast("q")
-    out[:] = [bytes(view[start:end]) for start, end in itertools.pairwise(ends)]
+    out[places] = [bytes(view[start:end]) for start, end in itertools.pairwise(ends)]

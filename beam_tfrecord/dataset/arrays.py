@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_tfrecord.codec.decode import Array, BadRecord, Decoded, Texts
+from beam_tfrecord.codec.decode import Array, BadRecord, Column, Decoded, Texts
 from beam_tfrecord.codec.encode import Offsets
 from beam_tfrecord.dataset.fields import Field, column_of, filled_cells, spread
 from beam_tfrecord.errors import JobError, count, printable, show, show_some, suggest
@@ -117,27 +117,38 @@ def _needs_fill(fields: Sequence[Field], fill: Mapping[str, Any]) -> JobError:
     return JobError(fault, printable(f"say what stands in for them: fill={example!r}"))
 
 
+def _flat(values: Array | Texts) -> Array:
+    return values.to_objects() if isinstance(values, Texts) else values
+
+
+def _dense(field: Field, column: Column, records: int, fill: Array | None) -> Array:
+    """A row for each record, or step."""
+    shape = field.info.shape or ()
+    filled, total = filled_cells(column, records)
+    if len(filled) == total:
+        return _flat(column.values).reshape(total, *shape)
+    if fill is None:
+        gap = int(np.setdiff1d(np.arange(total), filled)[0])
+        message = f"lacks a value of {show(field.key)}, which no record should"
+        raise BadRecord.at(column.row_of(gap) if field.is_list else gap, message)
+    cells = np.empty((total, *shape), field.dtype)
+    cells[...] = fill
+    if isinstance(column.values, Texts) and not shape:
+        column.values.put(cells, filled)  # Saves a pass over the objects.
+    else:
+        cells[filled] = _flat(column.values).reshape(len(filled), *shape)
+    return cells
+
+
 def to_array(field: Field, decoded: Decoded, fill: Array | None) -> Array | Ragged:
     """A row for each record."""
-    column, shape = column_of(field, decoded), field.info.shape
-    values = column.values.to_objects() if isinstance(column.values, Texts) else column.values
+    column, records = column_of(field, decoded), decoded.records
     cells: Array | Ragged
-    if shape is None:
-        offsets = (
-            column.cells if field.is_list else spread(column.cells, column.rows, decoded.records)
-        )
-        cells = Ragged(values, np.diff(offsets))
+    if field.info.shape is not None:
+        cells = _dense(field, column, records, fill)
     else:
-        filled, total = filled_cells(column, decoded.records)
-        cells = values = values.reshape(len(filled), *shape)
-        if len(filled) < total:
-            if fill is None:
-                gap = int(np.setdiff1d(np.arange(total), filled)[0])
-                message = f"lacks a value of {show(field.key)}, which no record should"
-                raise BadRecord.at(column.row_of(gap) if field.is_list else gap, message)
-            cells = np.empty((total, *shape), values.dtype)
-            cells[...] = fill
-            cells[filled] = values
+        offsets = column.cells if field.is_list else spread(column.cells, column.rows, records)
+        cells = Ragged(_flat(column.values), np.diff(offsets))
     if column.steps is None:
         return cells
-    return Ragged(cells, np.diff(spread(column.steps, column.rows, decoded.records)))
+    return Ragged(cells, np.diff(spread(column.steps, column.rows, records)))

@@ -2,9 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import numbers
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import Any
 
 import numpy as np
@@ -42,10 +43,13 @@ class Batching:
             raise JobError(f"worker must be a pair (index, count), not {show(self.worker)}")
         _check_count("the worker's index", self.worker[0], 0)
         _check_count("the count of workers", self.worker[1], self.worker[0] + 1)
-        names = [field.name for field in self.split.fields]
-        if self.label is not None and self.label not in names:
-            near = suggest(str(self.label), names)
+        if self.label is not None and self.label not in self._names:
+            near = suggest(str(self.label), self._names)
             raise JobError(f"label: this split has no feature {show(self.label)}{near}")
+
+    @functools.cached_property
+    def _names(self) -> list[str]:
+        return [field.name for field in self.split.fields]
 
     def batches_per_epoch(self) -> int:
         index, workers = self.worker
@@ -65,29 +69,27 @@ class Batching:
                 chunks = stream.in_order(files, spans)
             yield from stream.regroup(chunks, self.batch_size)
 
-    def _convert(self, chunk: stream.Chunk) -> list[dict[str, Any]]:
-        records = len(chunk.origins)
-        bounds = [*range(0, records, self.batch_size), records]
-        batches: list[dict[str, Any]] = [{} for _ in bounds[1:]]
+    def _convert(self, chunk: stream.Chunk) -> tuple[int, list[Array | arrays.Ragged]]:
         with stream.locating(self.split.files, chunk):
             decoded = decode(chunk.framed())
-            for field in self.split.fields:
-                array = arrays.to_array(field, decoded, self.fill.get(field.name))
-                for batch, rows in zip(batches, arrays.cut(array, bounds), strict=True):
-                    batch[field.name] = rows
-        return batches
+            fields = self.split.fields
+            return decoded.records, [
+                arrays.to_array(f, decoded, self.fill.get(f.name)) for f in fields
+            ]
 
-    def read(self, first_epoch: int = 0) -> Generator[dict[str, Any], None, None]:
-        """Batches with the label still among the features."""
-        with contextlib.closing(
-            stream.map_ahead(self._convert, self._chunks(first_epoch))
-        ) as groups:
-            for batches in groups:
-                yield from batches
+    def runs(self, first_epoch: int = 0) -> Generator[tuple[int, list[Any]], None, None]:
+        """Several batches at a time: their number of records, and an array for each field."""
+        return stream.map_ahead(self._convert, self._chunks(first_epoch))
 
-    def element(self, batch: dict[str, Any]) -> Any:
+    def element(self, values: Iterable[Any]) -> Any:
+        """What the caller gets for a batch, given its value for each field."""
+        batch = dict(zip(self._names, values, strict=True))
         return batch if self.label is None else (batch, batch.pop(self.label))
 
     def elements(self) -> Generator[Any, None, None]:
-        with contextlib.closing(self.read()) as batches:
-            yield from map(self.element, batches)
+        with contextlib.closing(self.runs()) as runs:
+            for records, columns in runs:
+                bounds = [*range(0, records, self.batch_size), records]
+                pieces = (arrays.cut(column, bounds) for column in columns)
+                for _, *values in zip(bounds[1:], *pieces, strict=True):
+                    yield self.element(values)

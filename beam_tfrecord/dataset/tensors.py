@@ -65,30 +65,38 @@ def _signature(tf: Any, field: Field) -> tuple[Any, ...]:
     return (values, *[tf.TensorSpec([None], tf.int64)] * levels)
 
 
+def _assemble(tf: Any, components: Sequence[Any]) -> Any:
+    tensor, *levels = components
+    for lengths in levels:
+        tensor = tf.RaggedTensor.from_row_lengths(tensor, lengths, validate=False)
+    return tensor
+
+
 def to_dataset(batching: Batching) -> Any:
-    """Our own batches as a `tf.data.Dataset`. Each pass over it goes on to new epochs."""
+    """Our own batches as a `tf.data.Dataset`. Each pass over it goes on to new epochs.
+
+    A step from Python into TensorFlow costs milliseconds, so each carries several batches.
+    """
     tf = _tensorflow()
-    fields = batching.split.fields
+    fields, size = batching.split.fields, batching.batch_size
     first_epochs = itertools.count(0, batching.epochs or 1)
+    as_written = tf.autograph.experimental.do_not_convert
 
     def generate() -> Iterator[tuple[Any, ...]]:
-        for batch in batching.read(next(first_epochs)):
-            yield tuple(_components(batch[field.name]) for field in fields)
+        for records, columns in batching.runs(next(first_epochs)):
+            yield records, *map(_components, columns)
 
-    def assemble(*columns: tuple[Any, ...]) -> Any:
-        batch = {}
-        for field, (tensor, *levels) in zip(fields, columns, strict=True):
-            for lengths in levels:
-                tensor = tf.RaggedTensor.from_row_lengths(tensor, lengths, validate=False)
-            batch[field.name] = tensor
-        return batching.element(batch)
+    def cut(records: Any, *columns: Sequence[Any]) -> Any:
+        tensors = [_assemble(tf, components) for components in columns]
+        batch = as_written(lambda start: batching.element(t[start : start + size] for t in tensors))
+        return tf.data.Dataset.range(0, records, size).map(batch)
 
     if not fields:
         raise JobError("the records have no features to make tensors of")
-    signature = tuple(_signature(tf, field) for field in fields)
-    dataset = tf.data.Dataset.from_generator(generate, output_signature=signature)
-    dataset = dataset.map(tf.autograph.experimental.do_not_convert(assemble))
-    size = batching.batches_per_epoch()
-    if size:
-        size = tf.data.INFINITE_CARDINALITY if batching.epochs is None else size * batching.epochs
-    return dataset.apply(tf.data.experimental.assert_cardinality(size)).prefetch(2)
+    signature = (tf.TensorSpec([], tf.int64), *(_signature(tf, field) for field in fields))
+    runs = tf.data.Dataset.from_generator(generate, output_signature=signature).prefetch(1)
+    batches = batching.batches_per_epoch()
+    if batches:
+        batches = batches * batching.epochs if batching.epochs else tf.data.INFINITE_CARDINALITY
+    counted = tf.data.experimental.assert_cardinality(batches)
+    return runs.flat_map(as_written(cut)).apply(counted).prefetch(2)

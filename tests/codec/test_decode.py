@@ -55,6 +55,13 @@ def by_protobuf(payload):
     )
 
 
+def agreed_tracks(records):
+    *native, native_tracks = backend.KERNEL.decode_tracks(*records)
+    *python, python_tracks = decode_twin.decode_tracks(*records)
+    assert (native, sorted(native_tracks)) == (python, sorted(python_tracks)), records.payloads()
+    return native
+
+
 @pytest.mark.parametrize("name", FORMS)
 def test_wire_forms_mean_what_they_do_to_protobuf(either_backend, name):
     payload, *meaning = FORMS[name]
@@ -72,7 +79,7 @@ def test_an_entry_with_an_unknown_field_is_kept(either_backend):
 def test_encoded_batches_decode_as_in_protobuf(batch):
     rows, features, lists = batch
     records = encode(rows, arrays(features), arrays(lists))
-    assert backend.KERNEL.decode_tracks(*records) == decode_twin.decode_tracks(*records)
+    assert agreed_tracks(records) == [rows, rows > 0 and lists is not None]
     expected = [by_protobuf(payload) for payload in records.payloads().to_pylist()]
     assert repr(decoded_rows(records)) == repr(expected)  # As text, since NaN is not NaN.
 
@@ -92,12 +99,7 @@ def mutations(times):
 
 
 def test_the_kernel_takes_and_refuses_the_mutations_that_protobuf_does():
-    valid = 0
-    for payload in mutations(20_000):
-        records = framed(payload)
-        result = backend.KERNEL.decode_tracks(*records)
-        assert result == decode_twin.decode_tracks(*records), payload
-        valid += result[0]
+    valid = sum(agreed_tracks(framed(payload))[0] for payload in mutations(20_000))
     assert 1000 < valid < 19_000
 
 

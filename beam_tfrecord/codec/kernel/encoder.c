@@ -6,8 +6,10 @@
 
 #if defined(__GNUC__)
 #define SPECIALIZED static inline __attribute__((always_inline))
+#define RARELY(condition) __builtin_expect(condition, 0)
 #else
 #define SPECIALIZED static inline
+#define RARELY(condition) (condition)
 #endif
 
 enum { TILE_BYTES = 32 << 10, MIN_TILE_ROWS = 24, MAX_TILE_ROWS = 192 };
@@ -18,6 +20,11 @@ enum { SHORT_OVERHEAD_BYTES = 10 };
 typedef struct {
   int64_t start, end;
 } Range;
+
+/* Where a record goes on, and up to where it may be scribbled on. */
+typedef struct {
+  uint8_t *at, *end;
+} Cursor;
 
 static inline bool is_valid(const Level *level, int64_t slot) {
   slot += level->first;
@@ -85,6 +92,39 @@ static inline int64_t feature_bytes(const Column *column, int64_t content_bytes)
   return field_bytes(list_bytes(column, content_bytes));
 }
 
+/* A varint of at most 8 bytes, as a word. */
+static inline uint64_t varint_word(uint64_t value, int64_t bytes) {
+  value = (value & 0x000000000FFFFFFF) | (value & 0x00FFFFFFF0000000) << 4;
+  value = (value & 0x00003FFF00003FFF) | (value & 0x0FFFC0000FFFC000) << 2;
+  value = (value & 0x007F007F007F007F) | (value & 0x3F803F803F803F80) << 1;
+  return value | UINT64_C(0x0080808080808080) >> (64 - 8 * bytes);
+}
+
+/* Has no branch on the usual lengths, but needs room for 8 bytes whatever the length. */
+static inline void put_spilling_varint(uint8_t *to, uint64_t value, int64_t bytes) {
+  if (bytes <= 8) {
+    store64(to, varint_word(value, bytes));
+  } else {
+    put_varint(to, value);
+  }
+}
+
+static uint8_t *put_ints(uint8_t *to, const uint8_t *ints, int64_t count, int64_t content_bytes) {
+  const uint8_t *end = to + content_bytes;
+  if (content_bytes == count) {
+    for (int64_t i = 0; i < count; i++) to[i] = ints[8 * i];
+    return to + count;
+  }
+  for (; end - to >= 8; ints += 8) {
+    uint64_t value = load64(ints);
+    int64_t bytes = varint_bytes(value);
+    put_spilling_varint(to, value, bytes);
+    to += bytes;
+  }
+  for (; to < end; ints += 8) to = put_varint(to, load64(ints));
+  return to;
+}
+
 static uint8_t *put_feature(uint8_t *to, const Column *column, Range slots, int64_t content_bytes) {
   to = open_field(to, column->kind, list_bytes(column, content_bytes));
   if (!content_bytes) return to;
@@ -103,9 +143,7 @@ static uint8_t *put_feature(uint8_t *to, const Column *column, Range slots, int6
     memcpy(to, column->data + 4 * first, (size_t)content_bytes);
     return to + content_bytes;
   }
-  const uint8_t *ints = column->data + 8 * first;
-  for (int64_t i = 0; i < count; i++) to = put_varint(to, load64(ints + 8 * i));
-  return to;
+  return put_ints(to, column->data + 8 * first, count, content_bytes);
 }
 
 /* The values of a Feature: a row of a feature at `level` 0, a step of a feature list at 1. */
@@ -161,76 +199,97 @@ static uint8_t *put_entry(uint8_t *to, const Column *column, int64_t row) {
  * with no branch on the data: in whole words, which may spill into the part of the record that
  * comes later, and also for a null, which then does not move the cursor. */
 
-SPECIALIZED int64_t scalar_bytes(const Column *column, Kind kind, int64_t row) {
-  if (kind == KIND_FLOAT) return 4;
-  if (kind == KIND_INT64) return varint_bytes(int_at(column, row));
-  Range text = text_at(column, row);
-  return text.end - text.start;
+/* The loops over scalars are compiled once for each of these. */
+typedef enum { INTS, FLOATS, TEXTS, LARGE_TEXTS, WORDS, OTHER } Layout;
+
+static Layout layout_of(const Column *column) {
+  if (column->depth) return OTHER;
+  if (column->kind != KIND_BYTES) return column->kind == KIND_INT64 ? INTS : FLOATS;
+  if (!column->indices) return column->values.offset_bytes == 4 ? TEXTS : LARGE_TEXTS;
+  return column->words.offset_bytes == 4 && !column->words.validity ? WORDS : OTHER;
 }
 
-SPECIALIZED void measure_scalars(const Column *column, Kind kind, int64_t rows,
-                                 int64_t *restrict sizes) {
+/* What those loops read. As a local it stays in registers, whatever bytes are stored. */
+typedef struct {
+  Level values;
+  const uint8_t *data;
+  const int32_t *indices, *word_offsets;
+} Scalars;
+
+typedef struct {
+  int64_t mask; /* All ones if there is a value, else zero. */
+  const uint8_t *from;
+  int64_t bytes; /* On the wire. */
+} Scalar;
+
+SPECIALIZED Scalars scalars_of(const Column *column, Layout layout) {
+  const int32_t *words = column->words.offsets;
+  return (Scalars){column->values, column->data, column->indices,
+                   layout == WORDS ? words + column->words.first : NULL};
+}
+
+SPECIALIZED Scalar scalar_at(const Scalars *in, Layout layout, int64_t row) {
+  const int64_t mask = -(int64_t)is_valid(&in->values, row), slot = in->values.first + row;
+  if (layout == FLOATS) return (Scalar){mask, in->data + 4 * slot, 4};
+  if (layout == INTS) {
+    return (Scalar){mask, in->data + 8 * slot, varint_bytes(load64(in->data + 8 * slot))};
+  }
+  if (layout == LARGE_TEXTS) {
+    const int64_t *ends = (const int64_t *)in->values.offsets + slot;
+    return (Scalar){mask, in->data + ends[0], ends[1] - ends[0]};
+  }
+  const int32_t *ends = layout == WORDS ? in->word_offsets + (in->indices[slot] & mask)
+                                        : (const int32_t *)in->values.offsets + slot;
+  return (Scalar){mask, in->data + ends[0], ends[1] - ends[0]};
+}
+
+SPECIALIZED bool measure_scalars(const Column *column, Layout layout, int64_t rows, int64_t *sizes) {
+  const Scalars in = scalars_of(column, layout);
   const int64_t overhead = column->key_bytes + SHORT_OVERHEAD_BYTES;
   for (int64_t row = 0; row < rows; row++) {
-    int64_t bytes = overhead + scalar_bytes(column, kind, row);
-    if (bytes > SHORT_ENTRY_BYTES) {
-      sizes[row] += measure_entry(column, row);
-    } else {
-      sizes[row] += bytes & -(int64_t)has_value(column, row);
-    }
+    Scalar scalar = scalar_at(&in, layout, row);
+    int64_t bytes = overhead + scalar.bytes;
+    sizes[row] += RARELY(bytes > SHORT_ENTRY_BYTES) ? measure_entry(column, row) : bytes & scalar.mask;
   }
+  return true;
 }
 
-/* A varint of at most 8 bytes, as a word. */
-static inline uint64_t varint_word(uint64_t value, int64_t bytes) {
-  value = (value & 0x000000000FFFFFFF) | (value & 0x00FFFFFFF0000000) << 4;
-  value = (value & 0x00003FFF00003FFF) | (value & 0x0FFFC0000FFFC000) << 2;
-  value = (value & 0x007F007F007F007F) | (value & 0x3F803F803F803F80) << 1;
-  return value | UINT64_C(0x0080808080808080) >> (64 - 8 * bytes);
-}
-
-SPECIALIZED void put_scalar(uint8_t *to, const Column *column, Kind kind, int64_t row,
-                            int64_t bytes) {
-  if (kind == KIND_FLOAT) {
-    memcpy(to, column->data + 4 * (column->values.first + row), 4);
-  } else if (kind == KIND_INT64) {
-    if (bytes <= 8) {
-      store64(to, varint_word(int_at(column, row), bytes));
-    } else {
-      put_varint(to, int_at(column, row));
-    }
+SPECIALIZED void put_scalar(uint8_t *to, Layout layout, Scalar scalar, const uint8_t *data_end) {
+  if (layout == FLOATS) {
+    memcpy(to, scalar.from, 4);
+  } else if (layout == INTS) {
+    put_spilling_varint(to, load64(scalar.from), scalar.bytes);
+  } else if (RARELY(scalar.bytes > CHUNK_BYTES || data_end - scalar.from < CHUNK_BYTES)) {
+    memcpy(to, scalar.from, (size_t)scalar.bytes);
   } else {
-    int64_t start = text_at(column, row).start;
-    if (bytes <= CHUNK_BYTES && start + CHUNK_BYTES <= column->data_bytes) {
-      memcpy(to, column->data + start, CHUNK_BYTES);
-    } else {
-      memcpy(to, column->data + start, (size_t)bytes);
-    }
+    memcpy(to, scalar.from, CHUNK_BYTES);
   }
 }
 
-SPECIALIZED void put_scalars(const Column *restrict column, Kind kind, Range rows,
-                             uint8_t **restrict cursors, uint8_t *const *restrict ends) {
+SPECIALIZED void put_scalars(const Column *column, Layout layout, Range rows, Cursor *cursor) {
+  const Scalars in = scalars_of(column, layout);
+  const uint8_t *data_end = column->data + column->data_bytes;
   const int64_t head_bytes = 4 + column->key_bytes;
   /* The tags and lengths of Feature, list and value, were the value empty. */
-  const uint64_t tail = TAG(2) | 4 << 8 | (uint64_t)TAG(kind) << 16 | 2 << 24 | (uint64_t)TAG(1) << 32;
-  for (int64_t i = 0, row = rows.start; row < rows.end; i++, row++) {
-    uint8_t *to = cursors[i];
-    int64_t bytes = scalar_bytes(column, kind, row), total = head_bytes + 6 + bytes;
-    if (total > SHORT_ENTRY_BYTES || total + CHUNK_BYTES > ends[i] - to) {
-      cursors[i] = put_entry(to, column, row);
+  const uint8_t empty_tail[8] = {TAG(2), 4, TAG(column->kind), 2, TAG(1), 0};
+  const uint64_t tail = load64(empty_tail), each_length = 0x010001000100;
+  for (int64_t row = rows.start; row < rows.end; row++, cursor++) {
+    uint8_t *to = cursor->at;
+    Scalar scalar = scalar_at(&in, layout, row);
+    int64_t total = head_bytes + 6 + scalar.bytes;
+    if (RARELY(total > SHORT_ENTRY_BYTES || total + CHUNK_BYTES > cursor->end - to)) {
+      cursor->at = put_entry(to, column, row);
       continue;
     }
+    cursor->at = to + (total & scalar.mask);
     memcpy(to, column->head, CHUNK_BYTES);
-    if (head_bytes > CHUNK_BYTES) {
-      for (int64_t at = CHUNK_BYTES; at < head_bytes; at += CHUNK_BYTES) {
-        memcpy(to + at, column->head + at, CHUNK_BYTES);
-      }
+    if (RARELY(head_bytes > CHUNK_BYTES)) {
+      memcpy(to + CHUNK_BYTES, column->head + CHUNK_BYTES, CHUNK_BYTES);
+      if (head_bytes > 2 * CHUNK_BYTES) memcpy(to, column->head, (size_t)head_bytes);
     }
     to[1] = (uint8_t)(total - 2);
-    store64(to + head_bytes, tail + (uint64_t)bytes * 0x010001000100);
-    put_scalar(to + head_bytes + 6, column, kind, row, bytes);
-    cursors[i] = to + (total & -(int64_t)has_value(column, row));
+    store64(to + head_bytes, tail + (uint64_t)scalar.bytes * each_length);
+    put_scalar(to + head_bytes + 6, layout, scalar, data_end);
   }
 }
 
@@ -238,32 +297,38 @@ SPECIALIZED void put_scalars(const Column *restrict column, Kind kind, Range row
 
 static bool measure_feature(Column *column, int64_t rows, int64_t *sizes) {
   if (column->kind == KIND_NONE) return true;
-  if (column->depth) {
-    for (int64_t row = 0; row < rows; row++) {
-      int64_t bytes = measure_entry(column, row);
-      if (bytes < 0) return false;
-      sizes[row] += bytes;
-    }
-    return true;
+  if (column->key_bytes + SHORT_OVERHEAD_BYTES <= SHORT_ENTRY_BYTES) {
+    open_entry(column->head, column, 0);
   }
-  if (column->key_bytes + SHORT_OVERHEAD_BYTES <= SHORT_ENTRY_BYTES) open_entry(column->head, column, 0);
-  if (column->kind == KIND_INT64) measure_scalars(column, KIND_INT64, rows, sizes);
-  if (column->kind == KIND_FLOAT) measure_scalars(column, KIND_FLOAT, rows, sizes);
-  if (column->kind == KIND_BYTES) measure_scalars(column, KIND_BYTES, rows, sizes);
+  switch (layout_of(column)) {
+    case INTS: return measure_scalars(column, INTS, rows, sizes);
+    case FLOATS: return measure_scalars(column, FLOATS, rows, sizes);
+    case TEXTS: return measure_scalars(column, TEXTS, rows, sizes);
+    case LARGE_TEXTS: return measure_scalars(column, LARGE_TEXTS, rows, sizes);
+    case WORDS: return measure_scalars(column, WORDS, rows, sizes);
+    case OTHER: break;
+  }
+  for (int64_t row = 0; row < rows; row++) {
+    int64_t bytes = measure_entry(column, row);
+    if (bytes < 0) return false;
+    sizes[row] += bytes;
+  }
   return true;
 }
 
-static void put_features(const Column *column, Range rows, uint8_t **cursors, uint8_t **ends) {
+static void put_features(const Column *column, Range rows, Cursor *cursor) {
   if (column->kind == KIND_NONE) return;
-  if (column->depth) {
-    for (int64_t row = rows.start; row < rows.end; row++, cursors++) {
-      *cursors = put_entry(*cursors, column, row);
-    }
-    return;
+  switch (layout_of(column)) {
+    case INTS: put_scalars(column, INTS, rows, cursor); return;
+    case FLOATS: put_scalars(column, FLOATS, rows, cursor); return;
+    case TEXTS: put_scalars(column, TEXTS, rows, cursor); return;
+    case LARGE_TEXTS: put_scalars(column, LARGE_TEXTS, rows, cursor); return;
+    case WORDS: put_scalars(column, WORDS, rows, cursor); return;
+    case OTHER: break;
   }
-  if (column->kind == KIND_INT64) put_scalars(column, KIND_INT64, rows, cursors, ends);
-  if (column->kind == KIND_FLOAT) put_scalars(column, KIND_FLOAT, rows, cursors, ends);
-  if (column->kind == KIND_BYTES) put_scalars(column, KIND_BYTES, rows, cursors, ends);
+  for (int64_t row = rows.start; row < rows.end; row++, cursor++) {
+    cursor->at = put_entry(cursor->at, column, row);
+  }
 }
 
 /* Feature lists */
@@ -335,15 +400,15 @@ const Column *measure_records(Batch *batch, int64_t *starts) {
 }
 
 static void write_tile(const Batch *batch, const int64_t *starts, uint8_t *out, Range rows) {
-  uint8_t *cursors[MAX_TILE_ROWS], *ends[MAX_TILE_ROWS];
+  Cursor cursors[MAX_TILE_ROWS];
   for (int64_t i = 0, row = rows.start; row < rows.end; i++, row++) {
-    cursors[i] = open_field(out + starts[row] + HEADER_BYTES, 1, batch->feature_bytes[row]);
+    cursors[i].at = open_field(out + starts[row] + HEADER_BYTES, 1, batch->feature_bytes[row]);
     /* The next record's header is free too, until it is sealed. */
-    ends[i] = out + starts[row + 1] + (row + 1 < batch->rows ? HEADER_BYTES : 0);
+    cursors[i].end = out + starts[row + 1] + (row + 1 < batch->rows ? HEADER_BYTES : 0);
   }
-  for (int64_t i = 0; i < batch->features; i++) put_features(&batch->columns[i], rows, cursors, ends);
+  for (int64_t i = 0; i < batch->features; i++) put_features(&batch->columns[i], rows, cursors);
   for (int64_t row = rows.start; batch->is_sequence && row < rows.end; row++) {
-    uint8_t *to = open_field(cursors[row - rows.start], 2, batch->list_bytes[row]);
+    uint8_t *to = open_field(cursors[row - rows.start].at, 2, batch->list_bytes[row]);
     for (int64_t i = 0; i < batch->feature_lists; i++) {
       to = put_feature_list(to, &batch->columns[batch->features + i], row);
     }

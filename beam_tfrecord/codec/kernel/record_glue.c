@@ -228,34 +228,37 @@ static PyObject *decode_tracks(PyObject *Py_UNUSED(module), PyObject *args) {
   return result;
 }
 
-static bool put_objects(const char *text, const int64_t *ends, int64_t count, PyObject **objects) {
-  for (int64_t i = 0; i < count; i++) {
+static bool put_objects(const char *text, const Py_buffer *offsets, const Py_buffer *places,
+                        const Py_buffer *out) {
+  const int64_t *ends = offsets->buf, count = offsets->len / 8 - 1;
+  PyObject **objects = out->buf;
+  bool fits = strcmp(out->format, "O") == 0 && places->len == 8 * count;
+  for (int64_t i = 0; fits && i < count; i++) {
+    uint64_t place = load64((const uint8_t *)places->buf + 8 * i);
+    if (!(fits = place < (size_t)out->len / sizeof(PyObject *))) break;
     PyObject *value = PyBytes_FromStringAndSize(text + ends[i], (Py_ssize_t)(ends[i + 1] - ends[i]));
     if (!value) return false;
-    PyObject *old = objects[i];
-    objects[i] = value;
+    PyObject *old = objects[place];
+    objects[place] = value;
     Py_XDECREF(old);
   }
-  return true;
+  if (!fits) PyErr_SetString(PyExc_ValueError, "expected a place in an object array for each value");
+  return fits;
 }
 
 static PyObject *split_bytes(PyObject *Py_UNUSED(module), PyObject *args) {
-  Py_buffer data, offsets, out;
+  Py_buffer data, offsets, places, out;
   PyObject *array;
   bool done = false;
-  if (!PyArg_ParseTuple(args, "y*y*O", &data, &offsets, &array)) return NULL;
+  if (!PyArg_ParseTuple(args, "y*y*Oy*", &data, &offsets, &array, &places)) return NULL;
   if (check_offsets(&data, &offsets, 0) &&
       PyObject_GetBuffer(array, &out, PyBUF_WRITABLE | PyBUF_FORMAT | PyBUF_C_CONTIGUOUS) == 0) {
-    int64_t count = offsets.len / 8 - 1;
-    if (strcmp(out.format, "O") != 0 || out.len != count * out.itemsize) {
-      PyErr_SetString(PyExc_ValueError, "expected an array with an object for each value");
-    } else {
-      done = put_objects(data.buf, offsets.buf, count, out.buf);
-    }
+    done = put_objects(data.buf, &offsets, &places, &out);
     PyBuffer_Release(&out);
   }
   PyBuffer_Release(&data);
   PyBuffer_Release(&offsets);
+  PyBuffer_Release(&places);
   return done ? Py_NewRef(Py_None) : NULL;
 }
 
