@@ -46,7 +46,8 @@ def _fields(element: Any) -> Mapping[str, Any]:
     if dataclasses.is_dataclass(element):
         return {field.name: getattr(element, field.name) for field in dataclasses.fields(element)}
     raise DataError(
-        f"expected a dict, Row, NamedTuple or Arrow batch, not the {type(element).__name__} {show(element)}"
+        "expected a dict, Row, NamedTuple or Arrow batch, "
+        f"not the {type(element).__name__} {show(element)}"
     )
 
 

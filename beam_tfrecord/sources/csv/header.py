@@ -82,7 +82,9 @@ def _votes(rows: Sequence[Row], index: int) -> _Votes:
     first = rows[index].cells
     body = [row.cells for row in rows[index + 1 : index + 1 + BODY_ROWS] if row.cells != first]
     body = [cells for cells in body if len(cells) == len(first)] or body
-    words, values, below = [], [], []
+    words: list[str] = []
+    values: list[str] = []
+    below = []
     for column, cell in enumerate(first[:_JUDGED_COLUMNS]):
         if _is_missing(cell):
             continue
@@ -99,6 +101,12 @@ def _could_be_title(row: Row, width: int) -> bool:
     return sparse or row.cells[0].startswith("#")
 
 
+def _names_groups(row: Row, below: Row) -> bool:
+    """Whether a row, with its gaps or repeats, could span the names in the row below."""
+    words = not any(map(is_value, row.cells[:_JUDGED_COLUMNS]))
+    return words and row.filled < below.filled and not any(map(_UNIT.fullmatch, below.cells))
+
+
 def _is_number_row(row: Row, width: int) -> bool:
     return len(row.cells) == width and is_value(next(filter(None, row.cells), ""))
 
@@ -109,6 +117,7 @@ def table_start(rows: Sequence[Row], width: int, path: str) -> int:
         return int(len(rows) > 2 and rows[1].after_blank and _votes(rows, 1).for_header)
     top = rows[: MOST_TITLE_ROWS + 1]
     titles = len(list(itertools.takewhile(lambda row: _could_be_title(row, width), top)))
+    grouped = titles + 1 < len(top) and _names_groups(top[titles], top[titles + 1])
     for index in reversed(range(1, len(top))):
         row = rows[index]
         # Details such as "Exported,2025-01-01" can fill a narrow table's rows.
@@ -116,7 +125,7 @@ def table_start(rows: Sequence[Row], width: int, path: str) -> int:
             len(above.cells) != width or width < 4 for above in top[:index]
         )
         fuller = row.filled > rows[0].filled or rows[0].cells[0].startswith("#") or details
-        if (index <= titles or details) and fuller and len(row.cells) == width:
+        if (index <= titles + grouped or details) and fuller and len(row.cells) == width:
             votes = _votes(rows, index)
             if (votes.are_labels or (votes.words and not votes.values)) and (
                 details or not _votes(rows, 0).for_header or _heads_less(rows[0], row, width)
@@ -178,7 +187,9 @@ def has_header(rows: Sequence[Row], pinned: Csv, path: str) -> tuple[bool, bool]
         if cell
     )
     values = sum(map(is_value, first.cells))
+    gaps = first.cells.count("") - 1
     like_data = 2 * max(recurring, values) >= min(len(first.cells), _JUDGED_COLUMNS)
+    like_data |= 2 * gaps >= len(first.cells) - 1 > 0
     return not (names or like_data), False
 
 

@@ -1,6 +1,5 @@
 """Reads a segment of a CSV file as batches of text columns."""
 
-import codecs
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,7 +13,7 @@ from beam_tfrecord.errors import set_flag, show
 from beam_tfrecord.sources.csv import blocks, encoding, faults, twin
 from beam_tfrecord.sources.csv.blocks import Block
 from beam_tfrecord.sources.csv.dialect import Dialect
-from beam_tfrecord.sources.csv.scan import Numbers, beats, scan, tidy
+from beam_tfrecord.sources.csv.scan import Numbers, telltale, tidy
 from beam_tfrecord.sources.model import Batch, Report, Segment, UnparsedRow
 
 _SKIPPED = {twin.BLANK: "blank row", twin.COMMENT: "comment line", twin.HEADER: "repeated header"}
@@ -55,6 +54,17 @@ def _only(block: Block, keep: npt.NDArray[np.bool_]) -> memoryview:
     edges = starts[np.flatnonzero(np.diff(keep, prepend=False, append=False))].tolist()
     runs = zip(edges[::2], edges[1::2], strict=True)
     return memoryview(b"".join(block.text[start:end] for start, end in runs))
+
+
+def _for_arrow(rows: memoryview) -> pa.Buffer:
+    """A copy that Arrow's threads can let go of without the GIL.
+
+    It starts with a blank line, or Arrow would drop a byte order mark from the first row alone.
+    """
+    buffer = pa.allocate_buffer(len(rows) + 1)
+    view = np.frombuffer(buffer, np.uint8)
+    view[0], view[1:] = ord("\n"), np.frombuffer(rows, np.uint8)
+    return buffer
 
 
 class CsvReader:
@@ -113,7 +123,7 @@ class CsvReader:
         for block in self._walk:
             kinds = block.records.kinds
             rows = _as_utf8(_only(block, kinds <= twin.DOUBLED), self._codec)
-            if (rows is None and self._dialect.encoding_open) or self._has_better_syntax(block):
+            if (rows is None and self._dialect.encoding_open) or self._casts_doubt(block):
                 self._doubt = True
                 return
             if rows is None:
@@ -126,14 +136,14 @@ class CsvReader:
             yield block, kinds, rows
         self._complete = self._walk.fault is None
 
-    def _has_better_syntax(self, block: Block) -> bool:
-        fit, rules = block.records.fit(), self._walk.rules
-        if not fit.faults:
-            return False
-        text = block.text[: block.records.size_bytes]
+    def _casts_doubt(self, block: Block) -> bool:
+        """Whether a faulty record has the mark of a rival syntax."""
+        records, dialect = block.records, self._dialect
+        signs = [telltale(rival, dialect.syntax) for rival in dialect.rivals]
         return any(
-            beats(rival, scan(text, True, rules._replace(syntax=rival)).fit(), rules.syntax, fit)
-            for rival in self._dialect.rivals
+            sign.search(block.text[records.starts[index] : records.starts[index + 1]])
+            for sign in signs
+            for index in np.flatnonzero(records.kinds >= twin.WRONG_WIDTH).tolist()
         )
 
     def _mark_undecodable(self, block: Block) -> Numbers:
@@ -141,7 +151,7 @@ class CsvReader:
         kinds = records.kinds.copy()
         text = np.frombuffer(block.text[: records.size_bytes], np.uint8)
         not_ascii = np.maximum.reduceat(text, records.starts[:-1].astype(np.intp)) > 127
-        for index in np.flatnonzero(not_ascii & (kinds <= twin.DOUBLED)):
+        for index in np.flatnonzero(not_ascii & (kinds <= twin.DOUBLED)).tolist():
             if not encoding.is_valid(records.text(block.text, index), self._codec):
                 kinds[index] = faults.UNDECODABLE
         return kinds
@@ -156,7 +166,7 @@ class CsvReader:
                 records.text(block.text, index).decode(self._codec, "backslashreplace"),
                 self._dialect,
             )
-            for index in np.flatnonzero(kinds >= twin.WRONG_WIDTH)
+            for index in np.flatnonzero(kinds >= twin.WRONG_WIDTH).tolist()
         )
 
     def _look_for_totals(self, block: Block) -> None:
@@ -177,11 +187,9 @@ class CsvReader:
         if not self._columns or not count:
             return dict.fromkeys(self._columns, pa.nulls(0, pa.string()))
         syntax = self._dialect.syntax
-        text = tidy(rows, syntax)
-        if text[:3] == codecs.BOM_UTF8:  # Arrow would drop it here, and keep it in any other row.
-            text = memoryview(b"\n" + text)
+        text = _for_arrow(tidy(rows, syntax))
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(text)),
+            pa.BufferReader(text),
             pyarrow.csv.ReadOptions(
                 use_threads=threads, block_size=len(text) + 1, column_names=self._dialect.names
             ),

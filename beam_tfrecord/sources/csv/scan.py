@@ -1,5 +1,7 @@
 """The records of a piece of CSV text, and how well a syntax fits them."""
 
+import functools
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -104,9 +106,22 @@ def split(record: bytes, syntax: Syntax) -> list[bytes]:
     return cells
 
 
+@functools.cache
+def telltale(rival: Syntax, holder: Syntax) -> re.Pattern[bytes]:
+    """What a record must have for `rival` to read it otherwise than `holder` does."""
+    delimiter, quote = re.escape(rival.delimiter), re.escape(rival.quote or holder.quote)
+    if rival.escape != holder.escape:
+        pattern = rf"{re.escape(rival.escape)}[{delimiter}{quote}\r\n]"
+    elif rival.trim != holder.trim:
+        pattern = rf"(?:^|{delimiter}) +{quote}|{quote} +(?:{delimiter}|\r|$)" if quote else "(?!)"
+    else:
+        pattern = rf"(?:^|{delimiter}) *{quote}"
+    return re.compile(pattern.encode())
+
+
 def beats(rival: Syntax, its: Fit, holder: Syntax, held: Fit) -> bool:
     """Whether `rival` explains a text better than `holder`, the more usual syntax."""
-    if its.faults >= held.faults:
+    if 2 * its.faults >= held.faults:
         return False
     if rival.quote != holder.quote and rival.quote:
         return its.quoted > 0 and held.quoted == 0

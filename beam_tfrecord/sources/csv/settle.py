@@ -38,7 +38,7 @@ def _follow(
     notes = [f"{storage.display(segments[0].path)}: {note}" for note in dialect.late_notes]
     for index, (segment, report) in enumerate(zip(segments, reports, strict=True)):
         first_lines[index] = line
-        exact = dataclasses.replace(segment, start=position, exact=True)
+        exact = dataclasses.replace(segment, start=position, exact=True, dialect=dialect)
         begun = report is not None and report.first is not None
         if report and begun and not _begins_at(position, segment, report):
             amiss, begun, report = True, False, None

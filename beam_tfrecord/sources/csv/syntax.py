@@ -58,7 +58,7 @@ def _try(sample: Sample, syntax: Syntax) -> _Trial:
     width = usual_width(cells.tolist()) if len(rows) else 1
     good = kinds[(cells == width) & (kinds <= twin.DOUBLED)]
     total = len(rows) + (records.open_line >= 0 and (sample.final or len(rows) < 2))
-    fit = Fit(total - len(good), np.count_nonzero(good), np.count_nonzero(good == twin.DOUBLED))
+    fit = Fit(total - len(good), int((good != twin.PLAIN).sum()), int((good == twin.DOUBLED).sum()))
     return _Trial(syntax, records, rows.tolist(), width, fit, len(good) / max(total, 1))
 
 

@@ -14,7 +14,7 @@ def _offsets(array: pa.Array) -> Integers | None:
     """Where each row starts among its values or bytes, if rows differ in that."""
     kind = array.type
     if pa.types.is_fixed_size_list(kind):
-        return (np.arange(len(array) + 1) + array.offset) * int(kind.list_size)
+        return np.arange(array.offset, array.offset + len(array) + 1) * np.int64(kind.list_size)
     small = pa.types.is_list(kind) or kind in (pa.string(), pa.binary())
     large = pa.types.is_large_list(kind) or kind in (pa.large_string(), pa.large_binary())
     if not len(array) or not (small or large):
