@@ -1,5 +1,7 @@
 """Framed records to columns, in Arrow's layout."""
 
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,10 @@ from beam_tfrecord.errors import DataError, show
 from beam_tfrecord.job.feature import FeatureType
 
 Array = npt.NDArray[Any]
+
+# Arrow's pool reuses its pages. Records of scalars take about this much, growth included.
+_SCRATCH_PER_BYTE = 6
+_MAX_SCRATCH_BYTES = 32 << 20
 
 _KINDS: dict[int, FeatureType] = {1: "bytes", 2: "float", 3: "int64"}
 
@@ -40,11 +46,25 @@ class Texts(NamedTuple):
 
     def to_objects(self) -> Array:
         objects = np.empty(len(self.offsets) - 1, object)
-        self.put(objects, np.arange(len(objects), dtype=np.int64))
+        places = np.arange(len(objects), dtype=np.int64)
+        backend.pick(decode_twin).split_bytes(self.data, self.offsets, objects, places)
         return objects
 
-    def put(self, objects: Array, places: Offsets) -> None:
-        backend.pick(decode_twin).split_bytes(self.data, self.offsets, objects, places)
+    def to_batches(self, rows: Offsets, bounds: Sequence[int], fill: bytes) -> Iterator[Array]:
+        """An object array for the rows between each bound and the next: a value at each of `rows`.
+
+        Objects that are made only when needed, and so die young, take half the time.
+        """
+        split_bytes = backend.pick(decode_twin).split_bytes
+        firsts = np.searchsorted(rows, bounds)
+        places = rows - np.repeat(bounds[:-1], np.diff(firsts))
+        blank = np.empty(max(np.diff(bounds)), object)
+        blank.fill(fill)
+        cuts = itertools.pairwise(zip(bounds, firsts.tolist(), strict=True))
+        for (start, first), (stop, last) in cuts:
+            objects = blank[: stop - start].copy()
+            split_bytes(self.data, self.offsets[first : last + 1], objects, places[first:last])
+            yield objects
 
 
 class Column(NamedTuple):
@@ -109,7 +129,10 @@ def two_kinds(name: str, found: FeatureType, expected: FeatureType) -> str:
 def decode(framed: Framed) -> Decoded:
     """Every key of Examples or SequenceExamples, in byte order. Does not check the CRCs."""
     offsets = np.ascontiguousarray(framed.offsets)
-    valid, is_sequence, tracks = backend.pick(decode_twin).decode_tracks(framed.data, offsets)
+    scratch_bytes = min(_SCRATCH_PER_BYTE * len(framed.data), _MAX_SCRATCH_BYTES)
+    scratch = memoryview(pa.allocate_buffer(scratch_bytes))
+    kernel = backend.pick(decode_twin)
+    valid, is_sequence, tracks = kernel.decode_tracks(framed.data, offsets, scratch)
     if valid < len(offsets) - 1:
         raise BadRecord.at(valid, "is neither an Example nor a SequenceExample")
     decoded = Decoded(valid, is_sequence, {}, {})

@@ -72,12 +72,13 @@ class _Track:
 
 
 def decode_tracks(
-    data: Any, offsets: Any
+    data: Any, offsets: Any, scratch: memoryview
 ) -> tuple[int, bool, list[tuple[bytes, bool, tuple[bytearray, ...]]]]:
     """Decodes the framed records that int64 `offsets` cut from `data`.
 
     Returns how many come before the first that is not valid. If all are: whether any has feature
-    lists, and for each key, in any order, whether it names a feature list, and its vectors.
+    lists, and for each key, in any order, whether it names a feature list, and its vectors,
+    of which the kernel may leave the offsets in `scratch`.
     """
     view, starts = memoryview(data), memoryview(offsets).cast("B").cast("q")
     tracks: dict[tuple[bytes, bool], _Track] = {}

@@ -3,7 +3,7 @@
 import dataclasses
 import fnmatch
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,12 +39,12 @@ class Ragged:
         return dense
 
 
-def cut(array: Array | Ragged, bounds: Sequence[int]) -> list[Any]:
+def _cut(array: Array | Ragged, bounds: Sequence[int]) -> list[Any]:
     """The rows between each bound and the next."""
     if not isinstance(array, Ragged):
         return [array[start:stop] for start, stop in itertools.pairwise(bounds)]
     starts = np.concatenate(([0], np.cumsum(array.lengths)))[list(bounds)].tolist()
-    return list(map(Ragged, cut(array.values, starts), cut(array.lengths, bounds)))
+    return list(map(Ragged, _cut(array.values, starts), _cut(array.lengths, bounds)))
 
 
 def _exactly(value: Any, dtype: np.dtype[Any]) -> Array:
@@ -121,34 +121,41 @@ def _flat(values: Array | Texts) -> Array:
     return values.to_objects() if isinstance(values, Texts) else values
 
 
-def _dense(field: Field, column: Column, records: int, fill: Array | None) -> Array:
-    """A row for each record, or step."""
-    shape = field.info.shape or ()
+def _filled(field: Field, column: Column, records: int, fill: Array | None) -> tuple[Offsets, int]:
     filled, total = filled_cells(column, records)
-    if len(filled) == total:
-        return _flat(column.values).reshape(total, *shape)
-    if fill is None:
+    if len(filled) < total and fill is None:
         gap = int(np.setdiff1d(np.arange(total), filled)[0])
         message = f"lacks a value of {show(field.key)}, which no record should"
         raise BadRecord.at(column.row_of(gap) if field.is_list else gap, message)
-    cells = np.empty((total, *shape), field.dtype)
+    return filled, total
+
+
+def _dense(field: Field, column: Column, records: int, fill: Array | None) -> Array:
+    """A row for each record, or step."""
+    filled, total = _filled(field, column, records, fill)
+    values = _flat(column.values).reshape(len(filled), *(field.info.shape or ()))
+    if len(filled) == total:
+        return values
+    cells = np.empty((total, *values.shape[1:]), values.dtype)
     cells[...] = fill
-    if isinstance(column.values, Texts) and not shape:
-        column.values.put(cells, filled)  # Saves a pass over the objects.
-    else:
-        cells[filled] = _flat(column.values).reshape(len(filled), *shape)
+    cells[filled] = values
     return cells
 
 
-def to_array(field: Field, decoded: Decoded, fill: Array | None) -> Array | Ragged:
-    """A row for each record."""
+def to_batches(
+    field: Field, decoded: Decoded, fill: Array | None, bounds: Sequence[int]
+) -> Iterable[Array | Ragged]:
+    """The records between each bound and the next."""
     column, records = column_of(field, decoded), decoded.records
+    if isinstance(column.values, Texts) and field.info.shape == () and not field.is_list:
+        rows, _ = _filled(field, column, records, fill)
+        return column.values.to_batches(rows, bounds, b"" if fill is None else fill.item())
     cells: Array | Ragged
     if field.info.shape is not None:
         cells = _dense(field, column, records, fill)
     else:
         offsets = column.cells if field.is_list else spread(column.cells, column.rows, records)
         cells = Ragged(_flat(column.values), np.diff(offsets))
-    if column.steps is None:
-        return cells
-    return Ragged(cells, np.diff(spread(column.steps, column.rows, records)))
+    if column.steps is not None:
+        cells = Ragged(cells, np.diff(spread(column.steps, column.rows, records)))
+    return _cut(cells, bounds)

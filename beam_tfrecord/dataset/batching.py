@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import numbers
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -69,17 +69,24 @@ class Batching:
                 chunks = stream.in_order(files, spans)
             yield from stream.regroup(chunks, self.batch_size)
 
-    def _convert(self, chunk: stream.Chunk) -> tuple[int, list[Array | arrays.Ragged]]:
+    def _convert(self, size: int | None, chunk: stream.Chunk) -> Iterator[tuple[Any, ...]]:
+        records = len(chunk.origins)
+        bounds = [*range(0, records, size or records), records]
         with stream.locating(self.split.files, chunk):
             decoded = decode(chunk.framed())
-            fields = self.split.fields
-            return decoded.records, [
-                arrays.to_array(f, decoded, self.fill.get(f.name)) for f in fields
+            columns = [
+                arrays.to_batches(field, decoded, self.fill.get(field.name), bounds)
+                for field in self.split.fields
             ]
+        return zip(np.diff(bounds), *columns, strict=True)
 
-    def runs(self, first_epoch: int = 0) -> Generator[tuple[int, list[Any]], None, None]:
-        """Several batches at a time: their number of records, and an array for each field."""
-        return stream.map_ahead(self._convert, self._chunks(first_epoch))
+    def read(
+        self, size: int | None, first_epoch: int = 0
+    ) -> Generator[tuple[Any, ...], None, None]:
+        """The number of records and each field's array, for `size` records or several batches."""
+        chunks = stream.map_ahead(functools.partial(self._convert, size), self._chunks(first_epoch))
+        with contextlib.closing(chunks):
+            yield from itertools.chain.from_iterable(chunks)
 
     def element(self, values: Iterable[Any]) -> Any:
         """What the caller gets for a batch, given its value for each field."""
@@ -87,9 +94,6 @@ class Batching:
         return batch if self.label is None else (batch, batch.pop(self.label))
 
     def elements(self) -> Generator[Any, None, None]:
-        with contextlib.closing(self.runs()) as runs:
-            for records, columns in runs:
-                bounds = [*range(0, records, self.batch_size), records]
-                pieces = (arrays.cut(column, bounds) for column in columns)
-                for _, *values in zip(bounds[1:], *pieces, strict=True):
-                    yield self.element(values)
+        with contextlib.closing(self.read(self.batch_size)) as batches:
+            for _, *values in batches:
+                yield self.element(values)

@@ -16,7 +16,7 @@ from beam_tfrecord.codec.record_twin import FRAMING_BYTES, HEADER_BYTES
 from beam_tfrecord.errors import DataError, count
 from beam_tfrecord.job.model import Compression
 
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 1 << 20
 _MAX_PAYLOAD_BYTES = 2**31 - 1  # Protobuf's own limit.
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 
@@ -94,17 +94,20 @@ def _blocks(pieces: Iterator[bytes]) -> Iterator[Framed]:
         held_bytes += len(piece)
         if held_bytes < needed_bytes:
             continue
-        data = b"".join(held)
+        data = pa.allocate_buffer(held_bytes)  # Arrow's pool reuses its pages.
+        writer = pa.FixedSizeBufferWriter(data)
+        for part in held:
+            writer.write(part)
         starts, status = backend.pick(record_twin).scan_records(data, True)
         offsets = np.frombuffer(starts, np.int64)
         if end := int(offsets[-1]):
-            yield Framed(pa.py_buffer(data).slice(0, end), offsets)
+            yield Framed(data.slice(0, end), offsets)
         if status != record_twin.FRAME_OK:
-            part = "length" if status == record_twin.FRAME_BAD_LENGTH else "data"
-            raise _Damage(f"the record's {part} does not match its CRC")
-        held, held_bytes, needed_bytes = [data[end:]], len(data) - end, HEADER_BYTES
+            what = "length" if status == record_twin.FRAME_BAD_LENGTH else "data"
+            raise _Damage(f"the record's {what} does not match its CRC")
+        held, held_bytes, needed_bytes = [data[end:].to_pybytes()], len(data) - end, HEADER_BYTES
         if held_bytes >= HEADER_BYTES:
-            needed_bytes = FRAMING_BYTES + int.from_bytes(data[end : end + 8], "little")
+            needed_bytes = FRAMING_BYTES + int.from_bytes(held[0][:8], "little")
         if needed_bytes - FRAMING_BYTES > _MAX_PAYLOAD_BYTES:
             raise _Damage(f"the record claims {needed_bytes:,} bytes, more than a proto can have")
     if held_bytes:

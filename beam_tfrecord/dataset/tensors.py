@@ -83,7 +83,7 @@ def to_dataset(batching: Batching) -> Any:
     as_written = tf.autograph.experimental.do_not_convert
 
     def generate() -> Iterator[tuple[Any, ...]]:
-        for records, columns in batching.runs(next(first_epochs)):
+        for records, *columns in batching.read(None, next(first_epochs)):
             yield records, *map(_components, columns)
 
     def cut(records: Any, *columns: Sequence[Any]) -> Any:

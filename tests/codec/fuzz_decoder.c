@@ -33,11 +33,13 @@ static int64_t read_file(const uint8_t *data, size_t bytes) {
   int64_t *starts = malloc((bytes / FRAMING_BYTES + 1) * sizeof(int64_t));
   int64_t found = find_records(data, (int64_t)bytes, starts, &status);
   int64_t sound = count_sound_records(data, starts, found);
-  Decoder decoder = {0};
+  uint8_t *scratch = malloc(bytes); /* It runs out, so vectors move on to the heap. */
+  Decoder decoder = {.scratch = scratch, .scratch_bytes = bytes};
   if (decode_records(&decoder, data, starts, found) == found) {
     for (size_t i = 0; i < decoder.track_count; i++) check_track(&decoder.tracks[i], found);
   }
   free_decoder(&decoder);
+  free(scratch);
   free(starts);
   return sound;
 }

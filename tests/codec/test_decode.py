@@ -56,8 +56,8 @@ def by_protobuf(payload):
 
 
 def agreed_tracks(records):
-    *native, native_tracks = backend.KERNEL.decode_tracks(*records)
-    *python, python_tracks = decode_twin.decode_tracks(*records)
+    *native, native_tracks = backend.KERNEL.decode_tracks(*records, memoryview(bytearray(200)))
+    *python, python_tracks = decode_twin.decode_tracks(*records, memoryview(bytearray()))
     assert (native, sorted(native_tracks)) == (python, sorted(python_tracks)), records.payloads()
     return native
 
@@ -141,7 +141,7 @@ def test_a_key_must_be_text(either_backend):
 @pytest.mark.parametrize("offsets", [[], [0, 17], [-16, 0], [0, 15], [16, 0]])
 def test_the_kernel_refuses_offsets_that_do_not_fit(offsets):
     with pytest.raises(ValueError, match="do not fit"):
-        backend.KERNEL.decode_tracks(bytes(16), np.array(offsets, np.int64))
+        backend.KERNEL.decode_tracks(bytes(16), np.array(offsets, np.int64), bytearray())
 
 
 def test_bytes_objects_keep_their_zeros(either_backend):

@@ -85,14 +85,21 @@ static inline bool read_field(Span *in, Field *field) {
 /* Vectors */
 
 static bool grow(Decoder *decoder, Vector *vector, size_t more_bytes) {
-  size_t room = 2 * vector->room + more_bytes;
-  uint8_t *data = room > vector->room ? realloc(vector->data, room) : NULL;
-  if (!data) {
+  if (vector->room > SIZE_MAX / 8 || more_bytes > SIZE_MAX / 8) {
     decoder->out_of_memory = true;
     return false;
   }
-  vector->data = data;
-  vector->room = room;
+  size_t room = (2 * vector->room + more_bytes + 7) / 8 * 8;
+  bool on_heap = room > decoder->scratch_bytes;
+  uint8_t *data = on_heap ? malloc(room) : decoder->scratch;
+  if ((decoder->out_of_memory = !data)) return false;
+  if (!on_heap) {
+    decoder->scratch += room;
+    decoder->scratch_bytes -= room;
+  }
+  if (vector->bytes) memcpy(data, vector->data, vector->bytes);
+  if (vector->on_heap) free(vector->data);
+  *vector = (Vector){data, vector->bytes, room, on_heap};
   return true;
 }
 
@@ -126,8 +133,10 @@ static inline size_t *find_slot(const Decoder *decoder, Span key, bool is_list) 
     size_t *slot = &decoder->slots[hash & (decoder->slot_count - 1)];
     if (!*slot) return slot;
     const Track *track = &decoder->tracks[*slot - 1];
-    bool is_alike = track->is_list == is_list && track->key_bytes == span_bytes(key);
-    if (is_alike && memcmp(track->key, key.at, track->key_bytes) == 0) return slot;
+    if (track->is_list != is_list || track->key_bytes != span_bytes(key)) continue;
+    uint8_t differences = 0; /* Keys are too short for a call of memcmp to pay. */
+    for (size_t i = 0; i < track->key_bytes; i++) differences |= track->key[i] ^ key.at[i];
+    if (!differences) return slot;
   }
 }
 
@@ -292,7 +301,10 @@ int64_t decode_records(Decoder *decoder, const uint8_t *data, const int64_t *sta
 
 void free_decoder(Decoder *decoder) {
   for (size_t i = 0; i < decoder->track_count; i++) {
-    for (int vector = 0; vector < VECTORS; vector++) free(decoder->tracks[i].vectors[vector].data);
+    Vector *vectors = decoder->tracks[i].vectors;
+    for (Vector *vector = vectors; vector < vectors + VECTORS; vector++) {
+      if (vector->on_heap) free(vector->data);
+    }
   }
   free(decoder->tracks);
   free(decoder->slots);

@@ -7,6 +7,7 @@
 typedef struct {
   uint8_t *data;
   size_t bytes, room;
+  bool on_heap; /* Else it lies in the scratch space. */
 } Vector;
 
 /* A track holds only the records that have its key, so memory is in proportion to the input. Each
@@ -30,8 +31,12 @@ typedef struct {
   Vector vectors[VECTORS];
 } Track;
 
-/* Starts as zeros. */
+/* Starts as zeros, but for the scratch space: memory, aligned to 8 bytes, that vectors take while
+ * it lasts. The caller can reuse its pages, whereas faulting in the heap's takes as long as the
+ * decoding. */
 typedef struct {
+  uint8_t *scratch;
+  size_t scratch_bytes;
   Track *tracks; /* In the order in which the keys first appear. */
   size_t track_count;
   size_t *slots; /* A hash table of track numbers, from 1. */

@@ -185,46 +185,67 @@ static PyObject *scan_records(PyObject *Py_UNUSED(module), PyObject *args) {
   return starts ? result : PyErr_NoMemory();
 }
 
-static PyObject *export_track(const Track *track) {
+/* Values can outlive the batch, so they are copied, and do not hold on to the scratch space. */
+static PyObject *export_vector(const Track *track, int index, const Py_buffer *scratch) {
+  const Vector *vector = &track->vectors[index];
+  bool is_offsets = index == ROWS || index == STEP_ENDS || index == VALUE_ENDS || index == TEXT_ENDS;
+  if (!is_offsets || vector->on_heap || vector->bytes <= 8) {
+    return PyByteArray_FromStringAndSize((char *)vector->data, (Py_ssize_t)vector->bytes);
+  }
+  Py_ssize_t start = vector->data - (uint8_t *)scratch->buf;
+  return PySequence_GetSlice(scratch->obj, start, start + (Py_ssize_t)vector->bytes);
+}
+
+static PyObject *export_track(const Track *track, const Py_buffer *scratch) {
   PyObject *vectors = PyTuple_New(VECTORS);
   for (int i = 0; vectors && i < VECTORS; i++) {
-    const Vector *vector = &track->vectors[i];
-    PyObject *copy = PyByteArray_FromStringAndSize((char *)vector->data, (Py_ssize_t)vector->bytes);
-    if (!copy || PyTuple_SetItem(vectors, i, copy) < 0) Py_CLEAR(vectors);
+    PyObject *vector = export_vector(track, i, scratch);
+    if (!vector || PyTuple_SetItem(vectors, i, vector) < 0) Py_CLEAR(vectors);
   }
+  if (!vectors) return NULL;
   PyObject *key = PyBytes_FromStringAndSize((const char *)track->key, (Py_ssize_t)track->key_bytes);
   return Py_BuildValue("NNN", key, PyBool_FromLong(track->is_list), vectors);
 }
 
-static PyObject *export_tracks(const Decoder *decoder, size_t count) {
-  PyObject *tracks = PyList_New((Py_ssize_t)count);
-  for (size_t i = 0; tracks && i < count; i++) {
-    PyObject *track = export_track(&decoder->tracks[i]);
+static PyObject *export_tracks(const Decoder *decoder, const Py_buffer *scratch) {
+  PyObject *tracks = PyList_New((Py_ssize_t)decoder->track_count);
+  for (size_t i = 0; tracks && i < decoder->track_count; i++) {
+    PyObject *track = export_track(&decoder->tracks[i], scratch);
     if (!track || PyList_SetItem(tracks, (Py_ssize_t)i, track) < 0) Py_CLEAR(tracks);
   }
   return tracks;
 }
 
+static PyObject *decode_batch(const uint8_t *data, const int64_t *starts, int64_t count,
+                              const Py_buffer *scratch) {
+  Decoder decoder = {.scratch = scratch->buf, .scratch_bytes = (size_t)scratch->len};
+  PyObject *result;
+  int64_t valid;
+  Py_BEGIN_ALLOW_THREADS
+  valid = decode_records(&decoder, data, starts, count);
+  Py_END_ALLOW_THREADS
+  if (decoder.out_of_memory) {
+    result = PyErr_NoMemory();
+  } else if (valid < count) {
+    result = Py_BuildValue("LO[]", (long long)valid, Py_False);
+  } else {
+    PyObject *has_lists = decoder.has_feature_lists ? Py_True : Py_False;
+    result = Py_BuildValue("LON", (long long)valid, has_lists, export_tracks(&decoder, scratch));
+  }
+  free_decoder(&decoder);
+  return result;
+}
+
 static PyObject *decode_tracks(PyObject *Py_UNUSED(module), PyObject *args) {
-  Py_buffer data, offsets;
+  Py_buffer data, offsets, scratch;
   PyObject *result = NULL;
-  if (!PyArg_ParseTuple(args, "y*y*", &data, &offsets)) return NULL;
+  if (!PyArg_ParseTuple(args, "y*y*w*", &data, &offsets, &scratch)) return NULL;
   if (check_offsets(&data, &offsets, FRAMING_BYTES)) {
-    Decoder decoder = {0};
-    int64_t count = offsets.len / 8 - 1, valid;
-    Py_BEGIN_ALLOW_THREADS
-    valid = decode_records(&decoder, data.buf, offsets.buf, count);
-    Py_END_ALLOW_THREADS
-    bool whole = valid == count;
-    result = decoder.out_of_memory
-                 ? PyErr_NoMemory()
-                 : Py_BuildValue("LNN", (long long)valid,
-                                 PyBool_FromLong(whole && decoder.has_feature_lists),
-                                 export_tracks(&decoder, whole ? decoder.track_count : 0));
-    free_decoder(&decoder);
+    result = decode_batch(data.buf, offsets.buf, offsets.len / 8 - 1, &scratch);
   }
   PyBuffer_Release(&data);
   PyBuffer_Release(&offsets);
+  PyBuffer_Release(&scratch);
   return result;
 }
 
