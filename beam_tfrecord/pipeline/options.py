@@ -70,6 +70,7 @@ def _check_flags(argv: Sequence[str], ours: Iterable[str]) -> None:
     raise JobError(f"unknown flag {show(flag)}{suggest(flag, known)}")
 
 
+@silenced()
 def storage_options(options: PipelineOptions) -> dict[str, Any]:
     """The options that object stores need, for `storage.configure` on a worker."""
     google = options.view_as(pipeline_options.GoogleCloudOptions)
@@ -79,6 +80,7 @@ def storage_options(options: PipelineOptions) -> dict[str, Any]:
     return {name: value for name, value in chosen.items() if value not in (None, False)}
 
 
+@silenced()
 def launcher_storage_options(options: PipelineOptions) -> dict[str, Any]:
     """Those, and the account to impersonate, which Beam keeps from workers."""
     account = options.view_as(pipeline_options.GoogleCloudOptions).impersonate_service_account

@@ -6,12 +6,23 @@ import logging
 import os
 from collections.abc import Iterator
 
-_NOISY_LOGGERS = ("apache_beam", "distributed")
 _BEAM_FOLDER = f"{os.sep}apache_beam{os.sep}"
 
 
 def _is_not_from_beam(record: logging.LogRecord) -> bool:
     return _BEAM_FOLDER not in record.pathname
+
+
+@contextlib.contextmanager
+def muted(name: str) -> Iterator[None]:
+    """Turns a library's logger off, whatever its level."""
+    logger = logging.getLogger(name)
+    level = logger.level
+    logger.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 @contextlib.contextmanager
@@ -30,10 +41,7 @@ def silenced() -> Iterator[None]:
         if logging.getLogger("apache_beam").level == logging.NOTSET:
             root.addFilter(_is_not_from_beam)  # Some of Beam logs straight to the root.
             undo.callback(root.removeFilter, _is_not_from_beam)
-        for logger in map(logging.getLogger, _NOISY_LOGGERS):
-            if logger.level == logging.NOTSET:
-                logger.setLevel(logging.CRITICAL + 1)
-                undo.callback(logger.setLevel, logging.NOTSET)
+            undo.enter_context(muted("apache_beam"))
         yield
 
 
