@@ -117,7 +117,7 @@ def _grouped(text: bytes) -> tuple[int, bytes, int] | None:
     groups = whole.split(separator)
     form = {b".": f.GROUP_POINT, b",": f.GROUP_COMMA}.get(separator, f.GROUP_OTHER)
     if separator == b"." and not mark and len(groups) == 4 and max(map(int, groups)) <= 255:
-        form |= f.CODE
+        form = f.ADDRESS
     return f.NUMBER | form | _mark_form(mark), b"".join(groups) + places, -len(places)
 
 

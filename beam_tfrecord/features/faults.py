@@ -58,7 +58,7 @@ def fault_at(
 
 
 def _bad_spelling(spec: Spec, recipe: Recipe, form: int, refused: int) -> str | None:
-    if form & refused & (f.MARKS | f.GROUP_OTHER):
+    if form & refused & (f.MARKS | f.GROUP_OTHER | f.ADDRESS):
         mark = "comma" if refused & f.POINT else "point"
         thousands = spec.csv.thousands
         grouping = "" if thousands is None else f" and the thousands separator {show(thousands)}"

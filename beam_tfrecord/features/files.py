@@ -1,6 +1,7 @@
 """`read_file`: the content of the files that cells name."""
 
 import dataclasses
+import errno
 import functools
 import os
 import posixpath
@@ -52,8 +53,14 @@ class Root:
         if not self._is_remote:
             if storage.is_remote(name):
                 return None
-            real = os.path.realpath(os.path.join(self._real, name))
-            return real if real.startswith(os.path.join(self._real, "")) else None
+            path, inside = os.path.join(self._real, name), os.path.join(self._real, "")
+            try:  # Only a strict look is sure to follow every link.
+                real = os.path.realpath(path, strict=True)
+            except OSError:
+                if os.path.realpath(path).startswith(inside):
+                    raise
+                return None
+            return real if real.startswith(inside) else None
         relative = posixpath.normpath(name.removeprefix(self._folder.rstrip("/") + "/"))
         leaves = storage.is_remote(name) and not name.startswith(self._folder.rstrip("/") + "/")
         if leaves or relative.startswith("/") or relative.split("/")[0] in ("..", "."):
@@ -70,10 +77,10 @@ class Root:
         )
         if not cell or b"\0" in cell or too_long:
             return Found(problem="is not a path")
-        if (path := self._inside(os.fsdecode(cell))) is None:
-            return Found(problem=f"leads outside {where}", hints=self._root_hint)
         try:
-            if (entry := None if os.path.islink(path) else storage.stat(path)) is None:
+            if (path := self._inside(os.fsdecode(cell))) is None:
+                return Found(problem=f"leads outside {where}", hints=self._root_hint)
+            if (entry := storage.stat(path)) is None:
                 raise FileNotFoundError(path)
             if entry.size > self._most_bytes:
                 hint = set_flag("max_record_size", f"{entry.size // 500_000 + 1}MB")
@@ -83,7 +90,9 @@ class Root:
                 return Found(entry.size)
             with storage.open_read(path, entry.size) as file:
                 return Found(entry.size, file.read())
-        except _ROW_ERRORS:
+        except OSError as error:
+            if not isinstance(error, _ROW_ERRORS) and error.errno != errno.ELOOP:
+                raise
             return Found(problem=f"names no file in {where}", hints=self._root_hint)
 
     @functools.cached_property

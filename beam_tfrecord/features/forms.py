@@ -1,6 +1,6 @@
 """What a cell looks like, as bits. The union over a column is the evidence for its type.
 
-A cell's form does not depend on how the cell is being read, but for MISFIT. The bits up to NOT_YMD
+A cell's form does not depend on how the cell is being read, but for MISFIT. The bits up to ADDRESS
 are the kernel's too (cell.h).
 """
 
@@ -38,18 +38,20 @@ NOT_DMY = 1 << 28
 NOT_MDY = 1 << 29
 NOT_YMD = 1 << 30
 
+ADDRESS = 1 << 31  # 192.168.100.200: a number only where other values show a decimal comma.
+
 # What only a column shows, or a type in Parquet.
-MOSTLY_PARSED = 1 << 31  # Half the values of some batch were numbers or times.
-LISTED = 1 << 32  # Its cells are lists in brackets.
-SEMICOLONS = 1 << 33  # The delimiter of a file in which MAYBE_POINT or MAYBE_COMMA stood.
-COMMAS = 1 << 34
-STRING = 1 << 35
-BINARY = 1 << 36
-TYPED_BOOL = 1 << 37
-TYPED_UINT64 = 1 << 38
-TYPED_NANOS = 1 << 39
-DURATION = 1 << 40
-REPEATED_HOUR = 1 << 41  # A local time that its zone has twice.
+MOSTLY_PARSED = 1 << 32  # Half the values of some batch were numbers or times.
+LISTED = 1 << 33  # Its cells are lists in brackets.
+SEMICOLONS = 1 << 34  # The delimiter of a file in which MAYBE_POINT or MAYBE_COMMA stood.
+COMMAS = 1 << 35
+STRING = 1 << 36
+BINARY = 1 << 37
+TYPED_BOOL = 1 << 38
+TYPED_UINT64 = 1 << 39
+TYPED_NANOS = 1 << 40
+DURATION = 1 << 41
+REPEATED_HOUR = 1 << 42  # A local time that its zone has twice.
 
 MAYBE = MAYBE_POINT | MAYBE_COMMA
 POINT_STYLE = POINT | GROUP_COMMA

@@ -93,7 +93,7 @@ class Making:
                 value = arrays.value_at(cells.leaf, at)
                 return faults.misfit(table.spec, recipe, value, int(forms[at]), *facts)
 
-            unsettled = _UNSETTLED | cast.refused & (f.MARKS | f.ORDERS)
+            unsettled = _UNSETTLED | cast.refused & (f.MARKS | f.ADDRESS | f.ORDERS)
             firm = not (forms[at] & np.uint32(unsettled)).any()
             self._blame(cells.rows_of(at), at, source, explain, firm)
         if recipe.kind == "empty":

@@ -57,9 +57,11 @@ def _is_plain(spec: Spec, recipe: Recipe) -> bool:
     return recipe.kind not in ("uint", "empty") and not spec.sources[resolved.sources[0]].depth
 
 
-def _needs_evidence(spec: Spec, key: str, reading: Reading) -> bool:
-    uses = set(spec.sources[key].uses) - {"bytes", "strptime"}
-    return bool(uses - {"any"} if reading.kind in TEXTS else uses)
+def _needs_evidence(spec: Spec, types: Types, key: str, reading: Reading) -> bool:
+    """Text stays text, unless it is so only for numbers that look like addresses."""
+    uses, forms = set(spec.sources[key].uses) - {"bytes", "strptime"}, types.of(key).forms
+    may_be_numbers = forms & f.ADDRESS and not forms & f.WORDS
+    return bool(uses - {"any"} if reading.kind in TEXTS and not may_be_numbers else uses)
 
 
 @by_identity(16)
@@ -81,7 +83,10 @@ def plan_of(spec: Spec, types: Types) -> Plan:
     watched: dict[str, tuple[bool, Cast | None]] = {}
     for key, reading in readings.items():
         cast = first.get(key) or cast_of(reading, f.WANT_INT64, spec.csv.thousands)
-        watched[key] = (reading.listed, cast if _needs_evidence(spec, key, reading) else None)
+        watched[key] = (
+            reading.listed,
+            cast if _needs_evidence(spec, types, key, reading) else None,
+        )
     return Plan(
         readings,
         [(name, recipe, _is_plain(spec, recipe)) for name, recipe in recipes],

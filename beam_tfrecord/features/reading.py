@@ -101,12 +101,14 @@ def _order(forms: int, rules: Rules) -> tuple[str | None, Basis]:
 
 def refused_forms(decimal: str, order: str | None, thousands: str | None) -> int:
     """The spellings that contradict a decimal mark, a date order and a thousands separator."""
-    refused = (f.COMMA_STYLE if decimal == "." else f.POINT_STYLE) | f.NOT_ORDER.get(order or "", 0)
+    refused = f.COMMA_STYLE | f.ADDRESS if decimal == "." else f.POINT_STYLE
+    refused |= f.NOT_ORDER.get(order or "", 0)
     if thousands is None:
         return refused
     if thousands in (".", ","):
         return refused | f.GROUP_OTHER
-    refused |= f.GROUP_POINT | f.GROUP_COMMA | (f.MAYBE_COMMA if decimal == "." else f.MAYBE_POINT)
+    refused |= f.GROUP_POINT | f.ADDRESS | f.GROUP_COMMA
+    refused |= f.MAYBE_COMMA if decimal == "." else f.MAYBE_POINT
     return refused | (0 if thousands else f.GROUP_OTHER)
 
 

@@ -76,7 +76,9 @@ def _cause_of_text(spec: Spec, evidence: Evidence, verdict: Verdict) -> Witness 
 
 def _on_text(spec: Spec, evidence: Evidence, verdict: Verdict, recipe: Recipe) -> Iterator[_Remark]:
     forms, cause = verdict.forms, _cause_of_text(spec, evidence, verdict)
-    is_code = cause is not None and cause.forms & (f.ZEROS | f.CODE) and not forms & f.TEXT
+    is_code = (
+        cause is not None and cause.forms & (f.ZEROS | f.CODE | f.ADDRESS) and not forms & f.TEXT
+    )
     can_declare = recipe.resolved.section != "keys" and not recipe.resolved.feature.takes_tokens
     if is_code:
         yield _Remark(

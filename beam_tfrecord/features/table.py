@@ -16,10 +16,11 @@ from beam_tfrecord.sources.model import Batch
 
 _STRING = pa.string().id
 _DOUBLE = pa.float64().id
+_READY = {(pa.int64().id, f.WANT_INT64), (pa.float32().id, f.WANT_FLOAT32)}
 _NOT_EVIDENCE = f.NULL | f.MISFIT
 # No message needs a value for these. Nearly every column has some, so that saves much room.
 _UNREMARKABLE = f.NUMBER | f.CLOCK | f.ZONED | f.MAYBE_FRACTION | f.NEGATIVE
-_OF_CELLS = (1 << 31) - 1
+_OF_CELLS = (1 << 32) - 1
 _DELIMITERS = {";": f.SEMICOLONS, ",": f.COMMAS}
 _LONGEST_WITNESS = 100
 
@@ -68,6 +69,12 @@ class Table:
         is_split = source.separator or source.brackets is not None
         return bool(is_split) or source.column in self.batch.untyped
 
+    def _is_mixed(self, key: str) -> bool:
+        """Integers are evidence only where another file may hold other numbers."""
+        return self.spec.sources[key].untyped or bool(
+            self.types.of(key).promised & (f.REAL | f.TYPED_UINT64)
+        )
+
     def prepare(self, requests: Iterable[tuple[str, Cast]]) -> None:
         """Parses plain columns of text or doubles, with one call to the kernel for each type."""
         columns, folders = self.batch.columns, self.batch.from_folders
@@ -76,9 +83,14 @@ class Table:
         by_type: dict[int, list[tuple[str, Cast, pa.Array]]] = {}
         for key, cast in requests:
             array = columns.get(key)
-            is_plain = array is not None and array.type.id in (_STRING, _DOUBLE)
-            if is_plain and key not in folders and (key, False, cast) not in self._parsed:
+            if array is None or key in folders or (key, False, cast) in self._parsed:
+                continue
+            if (kind := array.type.id) in (_STRING, _DOUBLE):
                 by_type.setdefault(cast.want, []).append((key, cast, array))
+            elif (kind, cast.want) in _READY and not (
+                cast.refused & f.NUMBER or self._is_mixed(key)
+            ):
+                self._parsed[key, False, cast] = Parsed(array, 0)
         for group in by_type.values():
             keys, casts, leaves = zip(*group, strict=True)
             for key, cast, parsed in zip(keys, casts, cells.scan(leaves, casts), strict=True):
@@ -90,11 +102,9 @@ class Table:
             return known
         source, leaf = self.spec.sources[key], self.column(key, listed, True).leaf
         leaf = cells.with_known_separator(leaf, self.spec.csv.thousands)
-        # Integers are evidence only where another file may hold other numbers.
-        is_mixed = source.untyped or self.types.of(key).promised & (f.REAL | f.TYPED_UINT64)
         padded = f.ZEROS if source.column in self.batch.from_folders else 0
         lenient = cast._replace(refused=cast.refused & ~padded)
-        parsed = cells.parse(leaf, lenient, forms, bool(is_mixed))
+        parsed = cells.parse(leaf, lenient, forms, self._is_mixed(key))
         parsed = self._parsed[key, listed, cast] = parsed._replace(found=parsed.found & ~padded)
         return parsed
 
@@ -145,20 +155,25 @@ class Table:
         return is_text and leaf.null_count < len(leaf) and splitting.starts_with_bracket(leaf)
 
     def _adds_nothing(self, key: str, listed: bool, cast: Cast | None) -> bool:
-        """The quick answer for a column of untyped text."""
+        """The quick answer for a column of scalars."""
+        known = self.types.of(key)
+        if key not in self.batch.untyped:
+            promised = cells.type_forms(self.batch.columns[key].type)
+            if promised is None or promised & ~(known.forms & known.promised):
+                return False
         if cast is None:
             return True
         parsed = self._parsed.get((key, listed, cast))
         if parsed is None or parsed.found & f.MARKS:  # Then the delimiter is evidence too.
             return False
-        return not parsed.found & ~_NOT_EVIDENCE & ~self.types.of(key).forms
+        return not parsed.found & ~_NOT_EVIDENCE & ~known.forms
 
     def observe(self, watched: Mapping[str, tuple[bool, Cast | None]]) -> Types:
         """Adds this batch to the evidence. `watched` is as in `Plan`."""
         found: dict[str, Evidence] = {}
-        columns, untyped = self.batch.columns, self.batch.untyped
+        columns = self.batch.columns
         for key, (listed, cast) in watched.items():
-            if key in untyped and self._adds_nothing(key, listed, cast):
+            if key in columns and self._adds_nothing(key, listed, cast):
                 continue
             source = self.spec.sources[key]
             if source.column not in columns:

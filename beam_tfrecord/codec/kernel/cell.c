@@ -52,17 +52,19 @@ static uint32_t read_word(CellText text, int want, CellValue *value) {
 }
 
 static uint32_t read_text(CellText text, const CellCast *cast, CellValue *value) {
+  bool time_first = cast->want == WANT_MICROS || cast->want == WANT_NANOS; /* Only for speed. */
+  uint32_t form = time_first ? 0 : cell_read_common_number(text, cast, value);
+  if (form) return form;
   while (text.at < text.end && (*text.at == ' ' || *text.at == '\t')) text.at++;
   while (text.at < text.end && (text.end[-1] == ' ' || text.end[-1] == '\t')) text.end--;
   if (text.at == text.end) return FORM_NA;
-  bool time_first = cast->want == WANT_MICROS || cast->want == WANT_NANOS; /* Only for speed. */
-  uint32_t form = time_first ? cell_read_time(text, cast, value) : 0;
+  if (time_first) form = cell_read_time(text, cast, value);
   if (!form) form = cell_read_number(text, cast, value);
   if (!form && !time_first) form = cell_read_time(text, cast, value);
   return form ? form : read_word(text, cast->want, value);
 }
 
-static inline uint32_t read_typed(const CellColumn *column, int64_t row, int want, CellValue *value) {
+static uint32_t read_typed(const CellColumn *column, int64_t row, int want, CellValue *value) {
   CellValue source;
   memcpy(&source, column->data + 8 * (column->first_row + row), sizeof source);
   if (column->layout == LAYOUT_DOUBLE) return cell_from_double(source.real, want, value);
@@ -111,15 +113,43 @@ static int64_t scan_short_digits(const CellColumn *shared, int64_t row, int64_t 
   return row;
 }
 
+/* The same for doubles to float32, once a fraction has been seen: small ones then tell nothing new
+ * but their sign. */
+static int64_t scan_small_doubles(const CellColumn *column, int64_t row, int64_t rows,
+                                  uint8_t *values, uint8_t *validity, uint32_t *seen) {
+  for (; *seen & FORM_FRACTION && row + 8 <= rows; row += 8) {
+    double wide[8];
+    float narrow[8];
+    unsigned valid = 0;
+    bool small = true, negative_whole = false;
+    memcpy(wide, column->data + 8 * (column->first_row + row), sizeof wide);
+    for (int i = 0; i < 8; i++) {
+      bool present = is_present(column, row + i);
+      wide[i] = present ? wide[i] : 0;
+      small &= fabs(wide[i]) <= 1 << 24;
+      narrow[i] = (float)wide[i];
+      valid |= (unsigned)present << i;
+    }
+    if (!small) return row;
+    for (int i = 0; i < 8; i++) negative_whole |= (wide[i] < 0) & ((int32_t)wide[i] == wide[i]);
+    memcpy(values + 4 * row, narrow, sizeof narrow);
+    validity[row >> 3] = (uint8_t)valid;
+    *seen |= (negative_whole ? FORM_NEGATIVE : 0) | (valid == 0xff ? 0 : FORM_NULL);
+  }
+  return row;
+}
+
 int64_t cell_scan(const CellColumn *column, int64_t rows, const CellCast *cast, uint8_t *values,
                   uint8_t *validity, uint8_t *forms) {
   bool is_text = column->layout <= LAYOUT_LARGE_TEXT;
-  bool quick = is_text && !forms && cast->want <= WANT_UINT64 &&
-               !(cast->refused & (FORM_NUMBER | FORM_LOSSY));
+  bool quick = !forms && !(cast->refused & (FORM_NUMBER | FORM_LOSSY | FORM_NEGATIVE));
+  bool digits = quick && is_text && cast->want <= WANT_UINT64;
+  bool doubles = quick && column->layout == LAYOUT_DOUBLE && cast->want == WANT_FLOAT32;
   uint32_t seen = 0;
   for (int64_t row = 0; row < rows; row++) {
     if (row % 8 == 0) {
-      if (quick) row = scan_short_digits(column, row, rows, values, validity, &seen);
+      if (digits) row = scan_short_digits(column, row, rows, values, validity, &seen);
+      if (doubles) row = scan_small_doubles(column, row, rows, values, validity, &seen);
       if (row == rows) break;
       validity[row >> 3] = 0;
     }
@@ -162,7 +192,8 @@ static inline uint64_t hash_text(CellText text) {
 
 /* The high bit of each byte of `word`, all ASCII, that lies from `least` to `most`. */
 static inline uint64_t bytes_between(uint64_t word, unsigned least, unsigned most) {
-  return (word + (0x80 - least) * EACH_BYTE) & ~(word + (0x7f - most) * EACH_BYTE) & 0x80 * EACH_BYTE;
+  uint64_t from_least = word + (0x80 - least) * EACH_BYTE;
+  return from_least & ~(word + (0x7f - most) * EACH_BYTE) & 0x80 * EACH_BYTE;
 }
 
 /* A quick test for ids such as 68fd1e64: no number, time or marker starts with eight letters and

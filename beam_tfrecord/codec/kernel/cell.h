@@ -37,6 +37,7 @@ enum {
   FORM_ORDERED = 1 << 27,
   FORM_NOT_DMY = 1 << 28, /* Then NOT_MDY and NOT_YMD. */
 };
+#define FORM_ADDRESS 0x80000000u
 
 enum { LAYOUT_TEXT, LAYOUT_LARGE_TEXT, LAYOUT_INT64, LAYOUT_UINT64, LAYOUT_DOUBLE, LAYOUTS };
 
@@ -107,6 +108,9 @@ uint32_t cell_from_whole(bool negative, uint64_t magnitude, int want, CellValue 
 uint32_t cell_from_double(double real, int want, CellValue *value);
 uint32_t cell_read_number(CellText text, const CellCast *cast, CellValue *value);
 uint32_t cell_read_time(CellText text, const CellCast *cast, CellValue *value);
+
+/* The same as cell_read_number in one pass, or 0: only for the likes of -12 and 12.5. */
+uint32_t cell_read_common_number(CellText text, const CellCast *cast, CellValue *value);
 
 /* Casts a column. Writes a value and a validity bit a row, and its form if `forms` is not NULL.
  * Gives the union of the forms, or -1 if an offset lies outside the data. */

@@ -32,7 +32,9 @@ static bool open_column(PyObject *source, Py_ssize_t rows, Task *task) {
       !borrow(data, &task->data)) {
     return false;
   }
-  if (layout < 0 || layout >= LAYOUTS || first < 0 || first > MOST_ROWS) return refuse("bad column");
+  if (layout < 0 || layout >= LAYOUTS || first < 0 || first > MOST_ROWS) {
+    return refuse("bad layout or first row");
+  }
   Py_ssize_t end = first + rows;
   bool long_enough = layout > LAYOUT_LARGE_TEXT
                          ? task->data.len / 8 >= end
@@ -41,7 +43,8 @@ static bool open_column(PyObject *source, Py_ssize_t rows, Task *task) {
     return refuse("a buffer is too short for its column");
   }
   const uint8_t *bytes = task->data.buf ? task->data.buf : (const void *)"";
-  task->column = (CellColumn){layout, task->validity.buf, task->offsets.buf, bytes, task->data.len, first};
+  task->column =
+      (CellColumn){layout, task->validity.buf, task->offsets.buf, bytes, task->data.len, first};
   return true;
 }
 
@@ -86,11 +89,11 @@ static PyObject *results_of(const Task *tasks, Py_ssize_t count) {
 static bool read_cast(PyObject *source, int want, CellCast *cast) {
   if (!source) return false;
   if (!PyTuple_Check(source)) return refuse("a cast must be a tuple");
-  unsigned refused;
-  if (!PyArg_ParseTuple(source, "ipiI", &cast->want, &cast->decimal_comma, &cast->order, &refused)) {
+  unsigned mask;
+  if (!PyArg_ParseTuple(source, "ipiI", &cast->want, &cast->decimal_comma, &cast->order, &mask)) {
     return false;
   }
-  cast->refused = refused;
+  cast->refused = mask;
   bool known = want >= 0 && want < WANT_KEY && cast->order >= 0 && cast->order < ORDERS;
   return (known && cast->want == want) || refuse("bad cast");
 }

@@ -1,5 +1,6 @@
 /* Numbers, from text or from another type of number. */
 #include <math.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -127,8 +128,9 @@ static uint32_t read_grouped(CellText text, Decimal *number) {
   bool like_address = group == '.' && !mark && bytes_only && number->count == first + 9;
   number->exponent = mark ? -take_digits(&text, number) : 0;
   if (text.at != text.end || (mark && !number->exponent)) return 0;
-  uint32_t form = FORM_NUMBER | (mark ? mark_form(mark) : 0) | (like_address ? FORM_CODE : 0);
-  return form | (group == '.' ? FORM_GROUP_POINT : group == ',' ? FORM_GROUP_COMMA : FORM_GROUP_OTHER);
+  uint32_t form = FORM_NUMBER | (mark ? mark_form(mark) : 0);
+  if (group == '.') return form | (like_address ? FORM_ADDRESS : FORM_GROUP_POINT);
+  return form | (group == ',' ? FORM_GROUP_COMMA : FORM_GROUP_OTHER);
 }
 
 /* Drops the zeros at both ends, and gives the first digit that is left. */
@@ -152,25 +154,58 @@ static bool to_whole(const Decimal *number, const char *digits, uint64_t *magnit
   return true;
 }
 
-/* The nearest double; or, if `narrow`, any double that rounds to the same float32 as that. */
-static double to_double(Decimal *number, const char *digits, bool narrow) {
+/* sum * 10^exponent as the nearest double; or, if `narrow`, as any double that rounds to the same
+ * float32 as that. False if one multiplication or division cannot tell. */
+static inline bool scale_quickly(uint64_t sum, int exponent, bool narrow, double *result) {
   static const double POWERS[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                   1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                   1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-  int exponent = number->exponent;
-  if (number->count <= 19 && abs(exponent) <= 22) {
-    uint64_t sum = 0;
+  if (abs(exponent) > 22) return false;
+  CellValue near;
+  near.real = exponent < 0 ? (double)sum / POWERS[-exponent] : (double)sum * POWERS[exponent];
+  *result = near.real;
+  /* With exact operands this rounded once. Else it is a step or two off, which float32 sees only
+   * near the middle of the 29 bits that it drops. */
+  return sum >> 53 == 0 || (narrow && (near.bits & 0x1fffffff) - (0x10000000 - 8) > 16);
+}
+
+static double to_double(Decimal *number, const char *digits, bool narrow) {
+  uint64_t sum = 0;
+  double result;
+  if (number->count <= 19) {
     for (int i = 0; i < number->count; i++) sum = sum * 10 + (unsigned)(digits[i] - '0');
-    CellValue near = {.real = exponent < 0 ? (double)sum / POWERS[-exponent]
-                                           : (double)sum * POWERS[exponent]};
-    /* With exact operands this rounded once. Else it is a step or two off, which float32 sees
-     * only near the middle of the 29 bits that it drops. */
-    bool clear_of_middle = (near.bits & 0x1fffffff) - (0x10000000 - 8) > 16;
-    if (sum >> 53 == 0 || (narrow && clear_of_middle)) return near.real;
+    if (scale_quickly(sum, number->exponent, narrow, &result)) return result;
   }
   /* With no decimal mark in it, the locale cannot change how this is read. */
-  snprintf(number->digits + (digits - number->digits) + number->count, 16, "e%d", exponent);
+  snprintf(number->digits + (digits - number->digits) + number->count, 16, "e%d", number->exponent);
   return strtod(digits, NULL);
+}
+
+uint32_t cell_read_common_number(CellText text, const CellCast *cast, CellValue *value) {
+  bool negative = text.at < text.end && *text.at == '-';
+  const uint8_t *first = text.at += negative;
+  uint64_t whole = 0, any_place = 0;
+  while (cell_at_digit(&text)) whole = whole * 10 + (unsigned)(*text.at++ - '0');
+  ptrdiff_t length = text.at - first, places = text.end - text.at - 1;
+  if (length < 1 || length > 18 || (length > 1 && *first == '0')) return 0;
+  if (text.at == text.end) return cell_from_whole(negative, whole, cast->want, value);
+  if (!cell_take(&text, '.') || cast->decimal_comma || places + (whole ? length : 0) > 19) return 0;
+  uint64_t sum = whole;
+  for (; cell_at_digit(&text); text.at++) {
+    sum = sum * 10 + (unsigned)(*text.at - '0');
+    any_place |= (unsigned)(*text.at - '0');
+  }
+  double size = 0;
+  if (text.at != text.end || !scale_quickly(sum, -(int)places, cast->want != WANT_FLOAT64, &size)) {
+    return 0;
+  }
+  uint32_t form = any_place ? from_fraction(negative ? -size : size, true, cast->want, value)
+                            : cell_from_whole(negative, whole, cast->want, value);
+  if (places == 3 && length <= 3 && whole) {
+    form |= FORM_MAYBE_POINT | (negative ? FORM_NEGATIVE : 0);
+    return form | FORM_NUMBER | (any_place ? FORM_MAYBE_FRACTION : 0);
+  }
+  return form | FORM_NUMBER | FORM_REAL | FORM_POINT | (any_place ? FORM_FRACTION : 0);
 }
 
 uint32_t cell_read_number(CellText text, const CellCast *cast, CellValue *value) {

@@ -1,6 +1,4 @@
 /* Dates and times of day in their usual spellings. */
-#include <string.h>
-
 #include "cell.h"
 
 #define NO_DAY INT64_MIN
@@ -14,18 +12,19 @@ typedef struct {
   int64_t days, seconds, nanos;
 } Moment;
 
-/* A run of digits. Its value is that of the first nine. */
-static Field take_field(CellText *text) {
-  Field field = {0, 0};
-  for (; cell_at_digit(text) && field.length < 10; text->at++) {
-    if (++field.length < 10) field.value = field.value * 10 + (*text->at - '0');
-  }
-  return field;
+/* A run of digits. One of more than nine has the length 10 and no value. */
+static inline Field take_field(CellText *text) {
+  CellText rest = *text;
+  uint32_t value = 0;
+  while (cell_at_digit(&rest)) value = value * 10 + (unsigned)(*rest.at++ - '0');
+  int64_t length = rest.at - text->at;
+  *text = rest;
+  return length > 9 ? (Field){0, 10} : (Field){(int)value, (int)length};
 }
 
 static bool is_short(Field field) { return field.length == 1 || field.length == 2; }
 
-static char take_one_of(CellText *text, const char *characters) {
+static inline char take_one_of(CellText *text, const char *characters) {
   while (*characters && !cell_take(text, *characters)) characters++;
   return *characters;
 }
@@ -111,7 +110,8 @@ static uint32_t take_clock(CellText *text, Moment *moment) {
   if (has_seconds && take_one_of(text, ".,")) {
     Field fraction = take_field(text);
     if (fraction.length < 1 || fraction.length > 9) return 0;
-    for (moment->nanos = fraction.value; fraction.length < 9; fraction.length++) moment->nanos *= 10;
+    moment->nanos = fraction.value;
+    for (; fraction.length < 9; fraction.length++) moment->nanos *= 10;
   }
   CellText rest = *text;
   cell_take(&rest, ' ');
@@ -122,7 +122,8 @@ static uint32_t take_clock(CellText *text, Moment *moment) {
     *text = rest;
   }
   moment->seconds = hour.value * 3600 + minute.value * 60 + second.value;
-  return FORM_CLOCK | (moment->nanos % 1000 ? FORM_NANOS : 0) | (has_seconds || halved ? 0 : FORM_CODE);
+  uint32_t form = FORM_CLOCK | (moment->nanos % 1000 ? FORM_NANOS : 0);
+  return has_seconds || halved ? form : form | FORM_CODE;
 }
 
 static bool take_zone(CellText *text, Moment *moment) {
@@ -138,7 +139,8 @@ static bool take_zone(CellText *text, Moment *moment) {
   } else if (cell_take(text, ':')) {
     minutes = take_field(text);
   }
-  if (hours.length != 2 || minutes.length != 2 || hours.value > 23 || minutes.value > 59) return false;
+  if (hours.length != 2 || minutes.length != 2) return false;
+  if (hours.value > 23 || minutes.value > 59) return false;
   moment->seconds += (sign == '+' ? -1 : 1) * (hours.value * 3600 + minutes.value * 60);
   return sign != 0;
 }
