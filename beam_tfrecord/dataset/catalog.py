@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import shlex
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -191,6 +192,24 @@ def _found_files(path: str) -> tuple[RecordFile, ...]:
     return tuple(RecordFile(entry.path, entry.size) for entry in kept)
 
 
+def _load_manifest(folder: str) -> Manifest | None:
+    try:
+        return manifests.load(folder)
+    except DataError as error:
+        glob = shlex.quote(storage.join(storage.display(folder), "*"))
+        hint = f"to read the files without it, give a glob as the path: {glob}"
+        raise DataError(error.message, *error.hints, hint) from None
+
+
+def _refuse_unfinished(folder: str) -> None:
+    has_manifest = storage.stat(storage.join(folder, manifests.MANIFEST)) is not None
+    if not has_manifest and manifests.is_being_written(folder):
+        raise DataError(
+            f"{storage.display(folder)} is not complete: it is being written, or its run stopped",
+            "wait for that run, or start it again to finish the dataset",
+        )
+
+
 def open_catalog(path: str | os.PathLike[str]) -> Catalog:
     """Reads a manifest or lists files, and no record."""
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
@@ -198,11 +217,12 @@ def open_catalog(path: str | os.PathLike[str]) -> Catalog:
     path = storage.absolute(os.fspath(path))
     if storage.name(path) == manifests.MANIFEST:
         path = storage.parent(path)
-    if manifest := manifests.load(path):
+    if manifest := _load_manifest(path):
         return Catalog(path, manifest, _listed_files(path, manifest))
-    if manifests.is_being_written(path):
-        raise DataError(
-            f"{storage.display(path)} is not complete: it is being written, or its run stopped",
-            "wait for that run, or start it again to finish the dataset",
-        )
-    return Catalog(path, None, {ONLY_SPLIT: _found_files(path)})
+    _refuse_unfinished(path)
+    files = _found_files(path)
+    for folder in sorted(
+        {storage.parent(file.path) for file in files if file.path != path} - {path}
+    ):
+        _refuse_unfinished(folder)
+    return Catalog(path, None, {ONLY_SPLIT: files})

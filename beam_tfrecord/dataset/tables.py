@@ -13,7 +13,7 @@ from beam_tfrecord.features.description import FeatureInfo
 
 Restore = Callable[[Array | Texts, FeatureInfo], pa.Array]
 
-_PER_DAY = {"day": 1, "s": 86_400, "ms": 86_400_000, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+PER_DAY = {"day": 1, "s": 86_400, "ms": 86_400_000, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
 
 def from_numpy(values: Array) -> pa.Array:
@@ -25,9 +25,9 @@ def from_numpy(values: Array) -> pa.Array:
 def _times(values: Array, info: FeatureInfo) -> pa.Array:
     unit = info.unit or "us"
     if info.meaning == "date" or (info.meaning == "timestamp" and unit == "day"):
-        return from_numpy(values // _PER_DAY[unit]).cast(pa.int32()).view(pa.date32())
+        return from_numpy(values // PER_DAY[unit]).cast(pa.int32()).view(pa.date32())
     if unit == "day":
-        values, unit = values * _PER_DAY["s"], "s"
+        values, unit = values * PER_DAY["s"], "s"
     array = from_numpy(values)
     if info.meaning == "time" and unit in ("s", "ms"):
         return array.cast(pa.int32()).view(pa.time32(unit))

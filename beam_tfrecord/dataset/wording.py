@@ -7,6 +7,7 @@ import numpy as np
 
 from beam_tfrecord.dataset import plain
 from beam_tfrecord.dataset.fields import Field
+from beam_tfrecord.dataset.tables import PER_DAY
 from beam_tfrecord.errors import count
 
 TIMES = ("timestamp", "date", "time")
@@ -43,6 +44,8 @@ def quantity(field: Field, value: Any) -> str:
     """A point on a feature's scale: a time as a time, to the second."""
     if field.info.meaning not in TIMES or abs(value) >= 2**63:
         return number(value)
+    if field.info.meaning == "time":  # The last bin can reach past midnight.
+        value = min(value, PER_DAY[field.info.unit or "us"] - 1)
     text = str(plain.plain_numbers(np.array([round(value)], np.int64), field.info)[0])
     return text.partition(".")[0].removesuffix("Z").replace("T", " ")
 

@@ -141,6 +141,43 @@ def test_export_to_parquet_is_to_arrow(tmp_path, capsys, write):
     assert loosened == (["grid", "half"] if write is write_mixed else [])
 
 
+@pytest.mark.parametrize(
+    ("meaning", "unit", "zone", "stored", "as_json", "as_python"),
+    [
+        ("timestamp", "s", None, -1, "1969-12-31T23:59:59", "1969-12-31 23:59:59"),
+        ("timestamp", "ms", "+02:00", 0, "1970-01-01T00:00:00.000Z", "1970-01-01 02:00:00+02:00"),
+        ("timestamp", "day", "UTC", 1, "1970-01-02", "1970-01-02"),
+        ("date", "us", None, -86_400 * 10**6, "1969-12-31", "1969-12-31"),
+        ("date", "day", None, 59, "1970-03-01", "1970-03-01"),
+        ("time", "s", None, 61, "00:01:01", "00:01:01"),
+        ("time", "us", None, 5, "00:00:00.000005", "00:00:00.000005"),
+        ("duration", "day", None, 2, 2, "2 days, 0:00:00"),
+    ],
+)
+def test_times_in_each_unit(tmp_path, capsys, meaning, unit, zone, stored, as_json, as_python):
+    info = scalar("int64", meaning=meaning, unit=unit, zone=zone)
+    write_folder(tmp_path / "d", {"data": {"t": [None, stored]}}, {"t": info}, shards=2)
+    assert lines(run(capsys, "head", "d", "--json")[1]) == [{"t": None}, {"t": as_json}]
+    run(capsys, "export", "d", "-o", "t.parquet")
+    assert list(map(str, pq.read_table("t.parquet")["t"].to_pylist())) == ["None", as_python]
+    assert run(capsys, "stats", "d", "--html", "page.html")[0] == 0
+
+
+def test_a_time_of_day_axis_stays_within_the_day(tmp_path, capsys):
+    info = scalar("int64", meaning="time", unit="s")
+    write_folder(tmp_path / "d", {"data": {"t": [0, 86_399]}}, {"t": info})
+    run(capsys, "stats", "d", "--html", "page.html")
+    assert "<span>00:00:00</span><span>23:59:59</span>" in (tmp_path / "page.html").read_text()
+
+
+def test_a_dataset_with_no_records_or_no_features(tmp_path, capsys):
+    for name, content in (("empty", b""), ("blank", records_of(b"", b""))):
+        (tmp_path / name).write_bytes(content)
+        for command in (["head"], ["info"], ["verify"], ["stats"], ["stats", "--html", "p.html"]):
+            assert run(capsys, *command, name)[0] == 0
+    assert (len(Dataset("blank").to_arrow()), list(Dataset("blank").batches(1))) == (2, [{}, {}])
+
+
 def test_export_of_several_splits_names_each_rows_split(tmp_path, capsys):
     splits = {"train": {"split": [1], "y": [2]}, "test": {"split": [3]}}
     write_folder(tmp_path / "d", splits, dict.fromkeys(["split", "y"], scalar("int64")))

@@ -213,8 +213,17 @@ def test_an_unfinished_folder_is_not_read(tmp_path):
     folder = write_ids(tmp_path / "d", 5)
     (folder / ".beam-staging").mkdir()
     (folder / "manifest.json").rename(folder / ".beam-staging" / "journal.json")
-    with pytest.raises(DataError, match="is being written, or its run stopped"):
+    for path in (folder, folder / "*.tfrecord", tmp_path):
+        with pytest.raises(DataError, match="is being written, or its run stopped"):
+            Dataset(path)
+
+
+def test_someone_elses_manifest_can_be_passed_over(tmp_path):
+    folder = write_ids(tmp_path / "d", 5)
+    (folder / "manifest.json").write_text("[]")
+    with pytest.raises(DataError, match=r"give a glob as the path: '.*/d/\*'"):
         Dataset(folder)
+    assert len(Dataset(folder / "*")) == 5
 
 
 def test_foreign_files_get_a_spec_from_all_their_records(tmp_path, either_backend):
