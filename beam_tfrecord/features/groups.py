@@ -1,5 +1,6 @@
 """Turns event rows into the columns of SequenceExamples: a record a key, a step a row."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_tfrecord.codec.encode import encode
-from beam_tfrecord.errors import DataError, set_flag, show
+from beam_tfrecord.errors import DataError, show
 from beam_tfrecord.features import arrays
 from beam_tfrecord.features.build import Built, Fault
 from beam_tfrecord.features.description import FeatureInfo
@@ -114,10 +115,8 @@ def _context(group: Group, spec: Spec, batch: pa.RecordBatch, edges: Rows) -> di
                 where = _describe_key(group, batch, int(varies.argmax()))
                 raise DataError(
                     f"the context feature {show(name)} varies within the group {where}",
-                    "to take the first step's value: "
-                    + set_flag(f"features.{show(name)}.take", "first"),
-                    "to take the last step's value:  "
-                    + set_flag(f"features.{show(name)}.take", "last"),
+                    "to take the first step's value: " + resolved.flag(take="first"),
+                    "to take the last step's value:  " + resolved.flag(take="last"),
                 )
         rows = edges[1:] - 1 if take == "last" else edges[:-1]
         context[name] = values.take(arrays.from_numpy(rows))
@@ -143,7 +142,7 @@ def collapse(
     del table
     marks = all_edges[all_edges.searchsorted(np.arange(0, len(whole), most_rows))]
     cuts = all_edges.searchsorted(np.unique([*marks, len(whole)]))
-    for first, last in zip(cuts[:-1], cuts[1:], strict=True):
+    for first, last in itertools.pairwise(cuts):
         edges = all_edges[first : last + 1]
         batch = whole.slice(edges[0], edges[-1] - edges[0])
         yield _records(group, spec, steps, batch, edges - edges[0])

@@ -10,7 +10,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_tfrecord.errors import JobError, set_flag, show
+from beam_tfrecord.errors import JobError, feature_flag, set_flag, show
 from beam_tfrecord.features import arrays
 from beam_tfrecord.features.build import Built, Fault, parse_cutoff
 from beam_tfrecord.features.keys import hash_keys
@@ -98,7 +98,7 @@ def cutoffs(spec: Spec, split: Split, like: pa.DataType) -> list[tuple[str, pa.S
                 f"split.before.{name}: {show(text)} cannot be compared with column "
                 f"{show(column)}: {error}",
                 "if the column counts seconds since 1970: "
-                + set_flag(f"features.{show(column)}", {"time": "epoch_s"}),
+                + feature_flag(column, {"time": "epoch_s"}),
             ) from None
     ranks = [sum(pc.less(other, own).as_py() for _, other in found) for _, own in found]
     if len(set(ranks)) < len(ranks):

@@ -37,9 +37,6 @@ class HandlesBadRows(beam.PTransform):
         self._handler = error_handler
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_handler": None}
-
     def _prepare(self, pipeline: beam.Pipeline) -> runners.Engine:
         engine = runners.prepare(pipeline)
         if self._handler is not None and not engine.tagged_outputs:

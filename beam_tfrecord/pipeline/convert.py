@@ -45,10 +45,6 @@ class ConvertToTFRecord(HandlesBadRows):
     def display_data(self) -> dict[str, Any]:
         return reporting.display_data(self._job)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Beam pickles composite transforms into the job graph, which must stay small."""
-        return super().__getstate__() | {"_job": None, "_plan": None}
-
     def _make_plan(self, engine: runners.Engine) -> Plan | NothingToDo:
         runners.check_paths(engine, paths_of(self._job))
         if not engine.builds_only:

@@ -141,7 +141,9 @@ def infer(job: Job, launch: Launch) -> scan.Inferred:
         with _scratch(pipeline, engine) as folder:
             plan = _for_engine(plan_scan(job, folder), engine)
             gathered = stages.read(
-                stages.begin(pipeline, plan), steps.start, stages.redos_for(plan)
+                stages.begin(beam.pvalue.PBegin(pipeline), plan),
+                steps.start,
+                stages.redos_for(plan),
             )
             stages.end(gathered, "Pin", scan.conclude, _nothing)
             _run(pipeline, plan, launch)

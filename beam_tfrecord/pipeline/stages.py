@@ -20,11 +20,11 @@ class Call(beam.DoFn):
 
     def __init__(self, pipeline: beam.Pipeline, function: Callable[[Any], Iterable[Any]]) -> None:
         self._function = function
-        self._options = runners.storage_options(pipeline.options)
-        self._in_process = runners.prepare(pipeline).in_process
+        in_process = runners.prepare(pipeline).in_process
+        self._options = None if in_process else runners.storage_options(pipeline.options)
 
     def setup(self) -> None:
-        if not self._in_process:
+        if self._options is not None:
             storage.configure(self._options)
 
     def process(self, element: Any) -> Any:

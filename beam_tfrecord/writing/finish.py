@@ -165,7 +165,7 @@ def _file(made: Made) -> dict[str, Any]:
 
 
 def _appended(old: Manifest, part: Manifest) -> Manifest:
-    """`part` with the history of `old`. A feature keeps its description once it has had a value."""
+    """`part` after `old`. A feature keeps its description once it has had a value."""
     seen = {n for s in old.splits.values() for n, p in s.features.items() if p.missing < s.records}
     kept = {name: info for name, info in old.features.items() if name in seen}
     for name, info in kept.items():

@@ -166,7 +166,9 @@ def too_many(
         allowance = str(max(rejected, _USUAL_ALLOWANCE))
     else:
         allowance = f"{min(math.ceil(200 * rejected / rows), 100)}%"
-    hints = [*bad.hints, f"to set such rows aside: --max-bad-rows {allowance}"]
+    hints = list(bad.hints)
+    if rejected < rows or not whole:
+        hints.append(f"to set such rows aside: --max-bad-rows {allowance}")
     if limit or rejected > 1:
         found = f"{'' if whole else 'at least '}{count(rejected, 'bad row')}"
         hints.insert(0, f"this is the first of {found}; max_bad_rows is {limit}")

@@ -36,9 +36,7 @@ def _bad_row_warnings(progress: Progress) -> list[str]:
             segment = unit.segments[bad.segment]
             record = rejects.as_record(segment, line, bad.column, bad.reason, None)
             found = count(sum(receipt.firm for receipt in receipts), "bad row")
-            return [
-                f"{found}; the first is {rejects.describe(record, not segment.dialect)}"
-            ]
+            return [f"{found}; the first is {rejects.describe(record, not segment.dialect)}"]
     return []
 
 

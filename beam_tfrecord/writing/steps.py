@@ -1,4 +1,4 @@
-"""The steps of a run. Each takes the state and the last tasks' results, and deals the next tasks."""
+"""The steps of a run. Each takes the state and the last results, and deals the next tasks."""
 
 import dataclasses
 import math

@@ -1,0 +1,109 @@
+"""What users of other tools report, and that CSV and Parquet agree, through whole runs."""
+
+import csv
+import datetime
+import io
+import random
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import beam_tfrecord as bt
+from beam_tfrecord.plan import sizing
+from tests import judge, tables
+
+
+def test_codes_and_large_integers_stay_exact(here):
+    (here / "a.csv").write_text("zip,id\n00123,9007199254740993\n45678,\n")
+    bt.convert("a.csv", "out")
+    assert judge.records("out") == [
+        {"zip": [b"00123"], "id": [9007199254740993]},
+        {"zip": [b"45678"]},
+    ]
+
+
+def test_columns_match_by_name_and_have_one_type_across_files(cli, here):
+    tables.write_csv(here / "in/1.csv", ["a", "b"], [(1, "")])
+    tables.write_csv(here / "in/2.csv", ["b", "a"], [(0.5, 2)])
+    tables.write_csv(here / "in/3.csv", ["a", "c"], [(3, 9)])
+    assert 'warning: there is no column "b" in in/3.csv' in cli("convert in -o out").err
+    assert judge.records("out") == [{"a": [1]}, {"a": [2], "b": [0.5]}, {"a": [3], "c": [9]}]
+
+
+@pytest.mark.parametrize(("late", "first", "last"), [("1.5", 0.0, 1.5), ("word", b"0", b"word")])
+@pytest.mark.parametrize("flags", ["", "--num-shards 6", "--shuffle"])
+def test_a_late_value_widens_the_whole_column(cli, here, late, first, last, flags):
+    (here / "a.csv").write_text("n\n" + "".join(f"{n}\n" for n in range(500_000)) + late + "\n")
+    assert late in cli(f"convert a.csv -o out {flags}").err
+    found = bt.Dataset("out").to_arrow()["n"]
+    found = found.cast(pa.binary()) if isinstance(first, bytes) else found
+    assert len(found) == 500_001 and not found.null_count
+    assert {first, last} <= set(found.to_pylist())
+
+
+def test_parquets_zeros_and_empties_survive(here):
+    pq.write_table(
+        pa.table(
+            {
+                "i": [0],
+                "f": [0.0],
+                "b": [False],
+                "s": [""],
+                "l": pa.array([[]], pa.list_(pa.int8())),
+            }
+        ),
+        "a.parquet",
+    )
+    bt.convert("a.parquet", "out")
+    assert judge.records("out") == [{"i": [0], "f": [0.0], "b": [0], "s": [b""], "l": []}]
+
+
+def test_a_float_too_large_is_a_bad_row_unless_the_column_turns_out_text(here):
+    (here / "a.csv").write_text("x\n1.5\n1e300\n")
+    with pytest.raises(bt.DataError, match='line 3, column "x"'):
+        bt.convert("a.csv", "out")
+    (here / "a.csv").write_text("x\n1.5\n1e300\n" + "2.5\n" * 600_000 + "word\n")
+    bt.convert("a.csv", "out", num_shards=3)
+    assert judge.example(judge.payloads(judge.shards("out")[0])[1]) == {"x": [b"1e300"]}
+
+
+def random_table(rng, rows):
+    words = ["plain", 'a "quoted" one', "two\nlines", "a,b;c|d", "né", '5" nail', '",\n"', "x\r\ny"]
+    start = datetime.datetime(2024, 1, 1)
+    makers = {
+        "id": lambda: rng.choice([0, -1, 2**63 - 1, rng.randrange(10**6)]),
+        "price": lambda: rng.randrange(-(10**4), 10**4) / 4 + 0.125,
+        "text": lambda: rng.choice(words),
+        "ok": lambda: rng.random() < 0.5,
+        "at": lambda: start + datetime.timedelta(seconds=rng.randrange(10**8)),
+    }
+    columns = {
+        n: [make() if rng.random() < 0.9 else None for _ in range(rows)]
+        for n, make in makers.items()
+    }
+    return pa.table({"row": range(rows), **columns})
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_table_gives_the_same_records_as_parquet_and_as_any_csv_cut_anywhere(
+    here, monkeypatch, seed
+):
+    rng = random.Random(seed)
+    table = random_table(rng, 400)
+    text = io.StringIO()
+    writer = csv.writer(
+        text,
+        delimiter=rng.choice(",;\t|"),
+        lineterminator=rng.choice(["\n", "\r\n"]),
+        quoting=rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    )
+    writer.writerows([table.column_names, *(row.values() for row in table.to_pylist())])
+    (here / "a.csv").write_bytes(
+        text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+    )
+    pq.write_table(table, "a.parquet", row_group_size=rng.randrange(10, 400))
+    monkeypatch.setattr(sizing, "_SMALLEST_UNIT_BYTES", 1)
+    bt.convert("a.csv", "csv", num_shards=rng.randrange(1, 60))
+    bt.convert("a.parquet", "parquet", num_shards=rng.randrange(1, 20))
+    assert judge.records("csv", parse=bytes) == judge.records("parquet", parse=bytes)

@@ -1,0 +1,59 @@
+"""Jobs to disturb, and what must hold afterwards."""
+
+import shutil
+from pathlib import Path
+
+import beam_tfrecord as bt
+from tests import judge, tables
+
+JOBS = {
+    "plain": {"num_shards": 2},
+    "shuffled": {"num_shards": 2, "shuffle": True, "compression": "gzip"},
+    "fitted_and_grouped": {
+        "feature_lists": {"word": {"vocabulary": {}}, "id": "int64"},
+        "group": {"key": "user"},
+        "shuffle": True,
+    },
+}
+
+
+class Scenario:
+    """`start` is the folder before the run, and `expected` after an undisturbed one."""
+
+    def __init__(self, root, job, mode, call=lambda function: function()):
+        self.root, self.out = Path(root), Path(root) / "out"
+        self.settings = JOBS[job] | {"max_bad_rows": 1, "workers": 1}
+        self.mode = mode
+        tables.numbered(self.root / "in/a.csv", 0, 50)
+        if mode != "create":
+            other = {"num_shards": 3} if mode == "overwrite" else {}
+            call(lambda: bt.convert(self.root / "in", self.out, **self.settings | other))
+            shutil.copytree(self.out, self.root / "start")
+        with tables.numbered(self.root / "in/b.csv", 50, 90).open("a") as file:
+            file.write("a,row,with,too,many,cells\n")
+        self.start = judge.contents(self.out)
+        call(self.run)
+        self.expected = judge.contents(self.out)
+
+    def run(self):
+        bt.convert(self.root / "in", self.out, mode=self.mode, **self.settings)
+
+    def reset(self):
+        shutil.rmtree(self.out)
+        if self.start:
+            shutil.copytree(self.root / "start", self.out)
+
+    def check_disturbed(self):
+        """Returns whether the folder holds the old dataset, the new one, or none."""
+        found = judge.contents(self.out)
+        assert not [name for name in found if ".tfrecord" in name and "/" in name]
+        if "manifest.json" not in found:
+            assert not self.start or ".beam-staging/journal.json" in found
+            return "none"
+        judge.assert_whole(self.out)
+        visible = {name: data for name, data in found.items() if not name.startswith(".")}
+        assert visible in (self.start, self.expected)
+        return "old" if visible == self.start else "new"
+
+    def check_finished(self):
+        assert judge.contents(self.out) == self.expected
