@@ -5,16 +5,18 @@ checks the reports of a file against each other and revises the segments that mu
 """
 
 import bisect
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError
-from beam_tfrecord.sources.csv import blocks, settle
+from beam_tfrecord.sources.csv import blocks, settle, sniff
 from beam_tfrecord.sources.csv.reader import CsvReader
 from beam_tfrecord.sources.files import find_files
 from beam_tfrecord.sources.model import Batch, Found, Reconciled, Report, Segment, SourceFile
@@ -136,6 +138,8 @@ class Reading:
         )
         folders = {name: value for name, value in segment.folders if name in columns}
         self._batches = _batches(self._reader, segment, folders, threads)
+        if threads and segment.dialect:  # Arrow has no second thread for inflating or dividing.
+            self._batches = _one_ahead(self._batches)
 
     def __iter__(self) -> Iterator[Batch]:
         return self._batches
@@ -163,10 +167,19 @@ def _batches(
     _check_unchanged(segment)
 
 
+def _one_ahead(batches: Generator[Batch, None, None]) -> Generator[Batch, None, None]:
+    """Reads the next batch on a thread while the caller works on this one."""
+    with contextlib.closing(batches), ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while batch := coming.result():
+            coming = thread.submit(next, batches, None)
+            yield batch
+
+
 def read(
     segment: Segment, columns: Sequence[str], batch_bytes: int, threads: bool = False
 ) -> Reading:
-    """Reads those of `columns` that the file has. `threads` lets Arrow use spare cores.
+    """Reads those of `columns` that the file has. `threads` says that cores are to spare.
 
     A fault that a wrong guess could explain ends the batches and is left in the report.
     """
@@ -175,13 +188,16 @@ def read(
 
 def sample(file: SourceFile, columns: Sequence[str], size_bytes: int) -> tuple[Batch, float] | None:
     """The first rows, and the share of the file that they are; None if none can be read."""
-    reading = read(cut(file, 1)[0], columns, size_bytes)
-    try:
-        return next(((batch, batch.done) for batch in reading if batch.rows), None)
-    except DataError:
-        return None
-    finally:
-        reading.close()
+    (whole,) = cut(file, 1)
+    # A late surprise in the larger sample leaves the part that the dialect was detected on.
+    for batch_bytes in (size_bytes, min(size_bytes, sniff.HEAD_BYTES // 2)):
+        reading = read(whole, columns, batch_bytes)
+        with contextlib.closing(reading), contextlib.suppress(DataError):
+            if batch := next((batch for batch in reading if batch.rows), None):
+                return batch, batch.done
+        if not reading.report.doubt:
+            break
+    return None
 
 
 def reconcile(segments: Sequence[Segment], reports: Sequence[Report | None]) -> Reconciled:

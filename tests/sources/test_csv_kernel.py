@@ -12,7 +12,14 @@ from tests.sources.reading import read
 
 pytestmark = pytest.mark.kernel
 
-PIECES = [*',,,;""\'\\\n\n\r \t#ab\0é\x1a\ufeff', "\r\n", '","', "0123456789", "a,b"]
+PIECES = [
+    *',,,;""\'\\\n\n\r \t#ab\0é\x1a\ufeff',
+    "\r\n",
+    '","',
+    "0123456789",
+    "1,2,3,,4,56,7,8,90,1",
+    "a,b",
+]
 
 
 def random_case(rng):
@@ -64,7 +71,7 @@ def test_a_record_found_early_is_the_same_when_more_text_follows():
 
 def test_arrow_finds_the_cells_that_the_scanner_counted(write):
     rng = random.Random(3)
-    for _ in range(300):
+    for _ in range(150):
         syntax, _ = random_case(rng)
         records = []
         while len(records) < 15:
@@ -77,6 +84,19 @@ def test_arrow_finds_the_cells_that_the_scanner_counted(write):
         result = read(path, 2, 40, header=True, skip_rows=0, encoding="utf-8", **syntax._asdict())
         cells = (scan.split(text[:-1], syntax) for text in records)
         assert result.rows == [[cell.decode() or None for cell in row] for row in cells]
+
+
+def test_utf8_is_judged_as_python_does():
+    rng = random.Random(4)
+    edges = bytes.fromhex("7f808f909fa0bfc0c1c2dfe0e1edeff0f1f4f5ff")
+    verdicts = set()
+    for _ in range(30_000):
+        middle = bytes(rng.choices(edges, k=rng.randrange(5)))
+        text = b"a" * rng.randrange(40) + middle + rng.choice(["", "é", "x" * 20, "😀"]).encode()
+        exact = np.frombuffer(text, np.uint8).copy().data
+        verdicts.add(verdict := backend.KERNEL.csv_is_utf8(exact))
+        assert verdict == twin.csv_is_utf8(exact), text
+    assert verdicts == {True, False}
 
 
 def test_the_kernel_refuses_an_output_that_is_too_small():

@@ -217,6 +217,12 @@ def test_a_sample_stands_for_its_share(write):
     assert sources.sample(probe(write("a,b\n")).files[0], ["a"], 3500) is None
 
 
+def test_a_late_accent_does_not_spoil_the_sample(write):
+    (file,) = probe(write(FILLER.encode() + b"1,caf\xe9\n")).files
+    batch, share = sources.sample(file, ["n"], 1 << 20)
+    assert batch.rows == pytest.approx(3001 * share, abs=1)
+
+
 def test_lines_are_known_up_to_the_first_unfinished_reading(write):
     segments = sources.cut(probe(write(FILLER)).files[0], 3)
     first, second = (sources.read(segment, ["n"], 1000) for segment in segments[:2])

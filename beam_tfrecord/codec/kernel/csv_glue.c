@@ -58,8 +58,21 @@ static PyObject *tidy(PyObject *module, PyObject *args) {
   return result;
 }
 
+static PyObject *is_utf8(PyObject *module, PyObject *args) {
+  (void)module;
+  Py_buffer text;
+  if (!PyArg_ParseTuple(args, "y*", &text)) return NULL;
+  bool valid;
+  Py_BEGIN_ALLOW_THREADS
+  valid = csv_is_utf8(text_of(text.buf, text.len));
+  Py_END_ALLOW_THREADS
+  PyBuffer_Release(&text);
+  return PyBool_FromLong(valid);
+}
+
 PyMethodDef csv_methods[] = {
     {"csv_scan", scan, METH_VARARGS, NULL},
+    {"csv_is_utf8", is_utf8, METH_VARARGS, NULL},
     {"csv_tidy", tidy, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

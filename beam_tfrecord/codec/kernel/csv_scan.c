@@ -2,6 +2,11 @@
 
 #include <string.h>
 
+#if defined(__SSE2__) && defined(__GNUC__)
+#include <emmintrin.h>
+#define HAS_SSE2
+#endif
+
 #define EACH_BYTE 0x0101010101010101u
 #define LOW_BITS (EACH_BYTE * 0x7f)
 #define END_OF_FILE_MARK 0x1a
@@ -37,6 +42,20 @@ static inline uint64_t differing(uint64_t a, uint64_t b) {
 static inline uint32_t skip_plain(Scanner *s) {
   const uint8_t *at = s->at;
   uint32_t passed = 0;
+#ifdef HAS_SSE2
+#define EQUAL(word) _mm_cmpeq_epi8(bytes, _mm_set1_epi64x((long long)(word)))
+  for (; s->end - at >= 16; at += 16) {
+    __m128i bytes = _mm_loadu_si128((const __m128i *)at), found = EQUAL(s->delimiters);
+    int stops = _mm_movemask_epi8(EQUAL(s->quotes) | EQUAL(s->escapes) | EQUAL(spread('\n')) |
+                                  EQUAL(spread('\r')));
+    if (stops) {
+      s->at = at + __builtin_ctz(stops);
+      return passed + __builtin_popcount(_mm_movemask_epi8(found) & (stops - 1) & ~stops);
+    }
+    __m128i sums = _mm_sad_epu8(found & _mm_set1_epi8(1), _mm_setzero_si128());
+    passed += _mm_cvtsi128_si32(sums) + _mm_extract_epi16(sums, 4);
+  }
+#endif
   for (; s->end - at >= 8; at += 8) {
     uint64_t word;
     memcpy(&word, at, 8);
@@ -187,6 +206,42 @@ size_t csv_scan(CsvText text, bool final, const CsvRules *rules, CsvRecord *reco
   records[count].cells = records[count].kind = 0;
   *open_line = s.open_line;
   return count;
+}
+
+/* The size of the character at `at`, which is not ASCII; 0 if it is not valid. */
+static size_t character_size(const uint8_t *at, size_t left) {
+  size_t size = *at < 0xc2 ? 0 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : *at < 0xf5 ? 4 : 0;
+  if (!size || size > left) return 0;
+  /* These bounds rule out overlong forms, surrogates and what lies beyond U+10FFFF. */
+  int least = *at == 0xe0 ? 0xa0 : *at == 0xf0 ? 0x90 : 0x80;
+  int most = *at == 0xed ? 0x9f : *at == 0xf4 ? 0x8f : 0xbf;
+  if (at[1] < least || at[1] > most) return 0;
+  for (size_t i = 2; i < size; i++)
+    if ((at[i] & 0xc0) != 0x80) return 0;
+  return size;
+}
+
+bool csv_is_utf8(CsvText text) {
+  const uint8_t *at = text.data, *end = at + text.size;
+  for (;;) {
+#ifdef HAS_SSE2
+    for (; end - at >= 16; at += 16) {
+      int high = _mm_movemask_epi8(_mm_loadu_si128((const __m128i *)at));
+      if (!high) continue;
+      at += __builtin_ctz(high);
+      break;
+    }
+#endif
+    for (uint64_t word; end - at >= 8 && *at < 0x80; at += 8) {
+      memcpy(&word, at, 8);
+      if (word & ~LOW_BITS) break;
+    }
+    while (at < end && *at < 0x80) at++;
+    if (at == end) return true;
+    size_t size = character_size(at, (size_t)(end - at));
+    if (!size) return false;
+    at += size;
+  }
 }
 
 size_t csv_tidy(CsvText text, const CsvSyntax *syntax, uint8_t *out) {

@@ -45,6 +45,8 @@ typedef struct {
 size_t csv_scan(CsvText text, bool final, const CsvRules *rules, CsvRecord *records,
                 size_t capacity, int64_t *open_line);
 
+bool csv_is_utf8(CsvText text);
+
 /* Copies well-formed rows into the form that Arrow reads: with no padding around cells, and with
  * each escape that stands for itself doubled. `out` has twice the room. Returns the bytes used. */
 size_t csv_tidy(CsvText text, const CsvSyntax *syntax, uint8_t *out);

@@ -62,7 +62,8 @@ def is_valid(data: bytes, encoding: str) -> bool:
 
 def evidence(text: bytes) -> list[bytes]:
     """The words of `text` that are not ASCII."""
-    return [] if text.isascii() else _WORD.findall(text)
+    lines = () if text.isascii() else text.splitlines()
+    return [word for line in lines if not line.isascii() for word in _WORD.findall(line)]
 
 
 def guess(words: list[bytes], path: str) -> tuple[str, tuple[str, ...]]:

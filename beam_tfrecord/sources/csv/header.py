@@ -12,6 +12,7 @@ from beam_tfrecord.job.model import Csv
 MOST_TITLE_ROWS = 40
 BODY_ROWS = 30
 _JUDGED_COLUMNS = 100
+_MOST_DETAILS = 6
 
 _VALUE = re.compile(
     r"[-+−(]?[$€£¥]? ?[.,]?\d[\d.,'’ \xa0\u202f]*(e[-+]?\d+)? ?[%$€£)]?"  # A number.
@@ -25,6 +26,8 @@ _MISSING = {"", "na", "n/a", "null", "nan", "none", "nil", "?", "\\n", "#n/a", "
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[kmcµn]?[gmlsw]|[%$€£h]|°.?|eur|usd|min|years?|days?|units?", re.I
 )
+_DATE = re.compile(r"\d{4}[-/]\d\d|\d\d?([-/.])\d\d?\1\d\d")
+_PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _YEARS = range(1800, 2200)
 
 
@@ -90,8 +93,10 @@ def _votes(rows: Sequence[Row], index: int) -> _Votes:
             continue
         present = [c[column] for c in body if column < len(c) and not _is_missing(c[column])]
         if present and sum(map(is_value, present)) >= 0.66 * len(present):
-            (values if is_value(cell) else words).append(cell)
-            below += present[:1] if is_value(cell) else []
+            dates_numbers = _DATE.match(cell) and all(map(_PLAIN_NUMBER.fullmatch, present))
+            alike = is_value(cell) and not dates_numbers
+            (values if alike else words).append(cell)
+            below += present[:1] if alike else []
     return _Votes(words, values, _are_labels(values, below))
 
 
@@ -107,6 +112,13 @@ def _names_groups(row: Row, below: Row) -> bool:
     return words and row.filled < below.filled and not any(map(_UNIT.fullmatch, below.cells))
 
 
+def _are_details(above: Sequence[Row], header: Row, width: int) -> bool:
+    """Whether the rows above a blank one are like "Exported,2025-01-01", and no table."""
+    if width == 2:  # Then they fill the rows as data would.
+        return len(above) <= _MOST_DETAILS and above[0].cells != header.cells
+    return all(len(row.cells) != width or row.filled <= 2 for row in above)
+
+
 def _is_number_row(row: Row, width: int) -> bool:
     return len(row.cells) == width and is_value(next(filter(None, row.cells), ""))
 
@@ -120,10 +132,7 @@ def table_start(rows: Sequence[Row], width: int, path: str) -> int:
     grouped = titles + 1 < len(top) and _names_groups(top[titles], top[titles + 1])
     for index in reversed(range(1, len(top))):
         row = rows[index]
-        # Details such as "Exported,2025-01-01" can fill a narrow table's rows.
-        details = row.after_blank and all(
-            len(above.cells) != width or width < 4 for above in top[:index]
-        )
+        details = row.after_blank and _are_details(top[:index], row, width)
         fuller = row.filled > rows[0].filled or rows[0].cells[0].startswith("#") or details
         if (index <= titles + grouped or details) and fuller and len(row.cells) == width:
             votes = _votes(rows, index)
@@ -181,15 +190,16 @@ def has_header(rows: Sequence[Row], pinned: Csv, path: str) -> tuple[bool, bool]
     if votes.values:
         return False, True
     body = [row.cells for row in rows[1:] if row.cells != first.cells or len(row.cells) == 1]
-    recurring = sum(
-        any(cells[column : column + 1] == [cell] for cells in body)
+    repeats = [
+        sum(cells[column : column + 1] == [cell] for cells in body)
         for column, cell in enumerate(first.cells[:_JUDGED_COLUMNS])
         if cell
-    )
+    ]
+    recurring = sum(map(bool, repeats))
     values = sum(map(is_value, first.cells))
     gaps = first.cells.count("") - 1
     like_data = 2 * max(recurring, values) >= min(len(first.cells), _JUDGED_COLUMNS)
-    like_data |= 2 * gaps >= len(first.cells) - 1 > 0
+    like_data |= 2 * gaps >= len(first.cells) - 1 > 0 or max(repeats, default=0) > 2
     return not (names or like_data), False
 
 

@@ -9,6 +9,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.csv
 
+from beam_tfrecord.codec import backend
 from beam_tfrecord.errors import set_flag, show
 from beam_tfrecord.sources.csv import blocks, encoding, faults, twin
 from beam_tfrecord.sources.csv.blocks import Block
@@ -24,20 +25,9 @@ _TOTALS = re.compile(
 )
 
 
-def _is_utf8(text: memoryview) -> bool:
-    """As decoding would tell, but with no copy and with the GIL released."""
-    offsets = pa.py_buffer(np.array([0, len(text)], np.int64))
-    array = pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(text)])
-    try:
-        array.validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
 def _as_utf8(text: memoryview, codec: str) -> memoryview | None:
     if codec == encoding.UTF8:
-        return text if _is_utf8(text) else None
+        return text if backend.pick(twin).csv_is_utf8(text) else None
     if np.frombuffer(text, np.uint8).max(initial=0) < 128:
         return text
     try:

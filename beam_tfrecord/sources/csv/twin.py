@@ -137,6 +137,14 @@ def csv_scan(
     return len(records), open_line
 
 
+def csv_is_utf8(data: memoryview) -> bool:
+    try:
+        str(data, "utf-8")
+    except UnicodeError:
+        return False
+    return True
+
+
 def csv_tidy(data: memoryview, codes: Codes, out: npt.NDArray[np.uint8]) -> int:
     """Copies well-formed rows to `out` in the form that Arrow reads, and returns their size.
 

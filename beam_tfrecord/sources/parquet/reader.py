@@ -19,7 +19,7 @@ _MOST_ROWS = 1 << 17
 _TRIAL_ROWS = 16
 _LOCAL_BUFFER_BYTES = 1 << 16
 _REMOTE_BUFFERS_BYTES = 1 << 25  # For all columns together.
-_SMALL_DICTIONARY_BYTES = 1 << 16
+_SMALL_DICTIONARY_BYTES = 1 << 18  # At 90 kB reading took half the time; at 550 kB, the same.
 _INDEX_BYTES = 2.1  # At most, for a value of a small dictionary.
 
 
