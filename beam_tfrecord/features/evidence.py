@@ -40,9 +40,14 @@ class Evidence(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """How a dataset has read a column so far. An append keeps to it."""
+    """How a dataset has read a column so far. An append keeps to it.
+
+    Attributes:
+        declared: The job gave the type. A declared int64 takes 007; an inferred one never did.
+    """
 
     kind: str
+    declared: bool = False
     decimal: str | None = None
     date_order: str | None = None
     zone: str | None = None

@@ -101,6 +101,6 @@ def misfit(
     if in_csv and isinstance(value, str) and not hints and len(value) <= 80:
         markers = [*spec.csv.null_values, value]
         hints.append("to read it as missing:  " + set_flag("input.csv.null_values", markers))
-    if stored and resolved.parse in ("any", "number"):
-        reason += ", as the column is in the dataset"
+    if stored and form & refused & (f.ZEROS | f.CODE):
+        reason = "would make the column text, which an append cannot do"
     return f"{show(value)} {reason}", tuple(hints)

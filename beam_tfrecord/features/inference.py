@@ -186,9 +186,13 @@ def to_json(spec: Spec, types: Types) -> dict[str, Any]:
     found = {}
     for key, verdict in verdicts(spec, types).items():
         kind, (decimal, order) = _main_kind(spec.sources[key], verdict), stated(verdict)
-        before = types.stored.get(key, Stored(kind))
+        is_declared = "any" not in spec.sources[key].uses and kind not in ("empty", *TEXTS)
+        before = types.stored.get(key, Stored(kind, is_declared))
+        if not before.declared or before.kind in TEXTS:
+            kind = before.kind
         stored = Stored(
             kind=kind,
+            declared=before.declared,
             decimal=before.decimal or decimal,
             date_order=before.date_order or order,
             zone=zone_of(types, key) if kind == "timestamp" else None,

@@ -42,6 +42,12 @@ class Making:
         self.faults: list[Fault] = []
         self.items = self._parse_all()
 
+    def _open_spellings(self, key: str) -> int:
+        """The forms whose reading neither the job nor an earlier run has fixed."""
+        csv, stored = self._table.spec.csv, self._table.types.stored.get(key)
+        marks = 0 if csv.decimal or (stored and stored.decimal) else f.MARKS | f.ADDRESS
+        return marks | (0 if csv.date_order or (stored and stored.date_order) else f.ORDERS)
+
     def _blame(self, rows: Indexes, at: Indexes, source: int, explain: Explain, firm: bool) -> None:
         if self._is_bad is None:
             self._is_bad = np.zeros(self._table.batch.rows, bool)
@@ -61,7 +67,8 @@ class Making:
         rows = self.items.rows_of(at, depth)
         rows = rows if self._steps is None else self._steps.parents(rows)
         firm = not any(
-            self._table.types.of(key).forms & _UNSETTLED for key in self._resolved.sources
+            self._table.types.of(key).forms & _UNSETTLED & self._open_spellings(key)
+            for key in self._resolved.sources
         )
         which = at % len(self._resolved.columns) if depth is None else np.zeros_like(at)
         for source in np.unique(which).tolist():
@@ -93,7 +100,7 @@ class Making:
                 value = arrays.value_at(cells.leaf, at)
                 return faults.misfit(table.spec, recipe, value, int(forms[at]), *facts)
 
-            unsettled = _UNSETTLED | cast.refused & (f.MARKS | f.ADDRESS | f.ORDERS)
+            unsettled = (_UNSETTLED | cast.refused) & self._open_spellings(key)
             firm = not (forms[at] & np.uint32(unsettled)).any()
             self._blame(cells.rows_of(at), at, source, explain, firm)
         if recipe.kind == "empty":

@@ -13,6 +13,8 @@ TIMES = ("date", "timestamp", "time", "duration")
 TEXTS = ("text", "binary")
 KINDS = ("empty", *NUMBERS, *TIMES, *TEXTS)
 
+_GROWTH = (("bool", "int"), ("bool", "float"), ("date", "timestamp"))
+
 # What settled a decimal mark or a date order. "none": no value depends on it. "open": nothing did.
 Basis = Literal["none", "job", "column", "table", "delimiter", "open"]
 
@@ -24,6 +26,7 @@ class Reading(NamedTuple):
         kind: Inferred from all its values.
         numeric: The same, if values that are neither numbers nor times are bad rows.
         temporal: The same, if numbers are bad rows too.
+        strict: The kind that an earlier run inferred, which still holds though the job now pins it.
     """
 
     kind: str | None = None
@@ -33,6 +36,7 @@ class Reading(NamedTuple):
     order: str | None = None
     nanos: bool = False
     listed: bool = False
+    strict: str | None = None
 
 
 class Verdict(NamedTuple):
@@ -156,6 +160,22 @@ def _narrowed(whole: Reading, uses: tuple[Parse, ...]) -> Reading:
     return whole._replace(kind=kind, numeric=numeric, temporal=temporal)
 
 
+def _as_stored(found: Reading, stored: Stored) -> Reading:
+    def kept(kind: str | None) -> str | None:
+        # A declared type takes more than it has had, and is then no boolean, or no date.
+        return kind if stored.declared and (stored.kind, kind) in _GROWTH else stored.kind
+
+    is_text = stored.kind in TEXTS
+    return found._replace(
+        kind=stored.kind,
+        numeric=found.numeric if is_text else kept(found.numeric),
+        temporal=kept(found.temporal) if stored.kind in TIMES else found.temporal,
+        nanos=stored.nanoseconds,
+        listed=stored.listed,
+        strict=None if stored.declared or is_text else stored.kind,
+    )
+
+
 @functools.lru_cache(4096)
 def judge(
     forms: int, uses: tuple[Parse, ...], rules: Rules, stored: Stored | None = None
@@ -171,15 +191,8 @@ def judge(
     if clash(forms, refused_forms(decimal, order, rules.thousands)):
         kind = "binary" if forms & f.BINARY else "text"
     nanos, listed = bool(forms & (f.NANOS | f.TYPED_NANOS)), bool(forms & f.LISTED)
-    if stored:
-        kind, nanos, listed = stored.kind, stored.nanoseconds, stored.listed
-        # A declared type takes more than it has had: what it holds is then no boolean, or no date.
-        grown = (kind, numeric) in (("bool", "int"), ("bool", "float"), ("date", "timestamp"))
-        if kind not in TEXTS and not (grown and not {"any", "number"} & set(uses)):
-            numeric = kind
-        if kind in TIMES and (kind, temporal) != ("date", "timestamp"):
-            temporal = kind
     whole = Reading(kind, numeric, temporal, decimal, order, nanos, listed)
+    whole = _as_stored(whole, stored) if stored else whole
     return Verdict(whole, _narrowed(whole, uses), decimal_basis, order_basis, forms)
 
 

@@ -125,6 +125,8 @@ def cast_of(reading: Reading, want: int, thousands: str | None, refused: int = 0
 
 def _strictness(own_kind: str | None) -> int:
     """What an inferred kind would have widened for. A stored kind refuses it instead."""
+    if own_kind is None:
+        return 0
     if own_kind == "bool":
         return _NOT_INFERRED | f.NUMBER
     return _NOT_INFERRED | (f.CLOCK if own_kind == "date" else 0 if own_kind == "empty" else f.BOOL)
@@ -138,9 +140,9 @@ def recipe_of(spec: Spec, resolved: Resolved, readings: Mapping[str, Reading]) -
     if kind in TEXTS:
         return Recipe(resolved, kind, (None,) * len(own), False)
     want, other = _want(resolved, kind, readings), _OTHER_TIMES.get(kind, 0)
-    is_inferred, thousands = resolved.parse == "any", spec.csv.thousands
+    inferred = [each.kind if resolved.parse == "any" else each.strict for each in own]
     casts = (
-        cast_of(each, want, thousands, other | (_strictness(each.kind) if is_inferred else 0))
-        for each in own
+        cast_of(each, want, spec.csv.thousands, other | _strictness(own_kind))
+        for each, own_kind in zip(own, inferred, strict=True)
     )
     return Recipe(resolved, kind, tuple(casts), listed)

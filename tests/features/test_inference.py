@@ -330,6 +330,18 @@ def test_stored_types_never_widen():
         assert list(result.bad) == [0] and result.built[0].faults[0].firm
 
 
+def test_stored_types_hold_under_the_pinned_job():
+    first = run(csv(n=["1"], d=["true"]), features={"n": {}, "d": "int64"})
+    types = inference.from_json(inference.to_json(first.spec, first.types))
+    later = run(csv(n=["2", "007"], d=["007", "1"]), job=first.pinned, types=types)
+    assert later.bad == {1: '"007" would make the column text, which an append cannot do'}
+    assert (later["d"], first.info["d"].meaning, later.info["d"].meaning) == ([7], "bool", None)
+    assert inference.to_json(later.spec, later.types) == {
+        "n": {"kind": "int"},
+        "d": {"kind": "int", "declared": True},
+    }
+
+
 def test_evidence_joins_and_travels():
     batches = [csv(_path=f"/{cell}", x=[cell]) for cell in ("1", "1.5", "2.5", "a")]
     spec = spec_of(Job(), *batches)
