@@ -19,14 +19,14 @@ DEBUG_VARIABLE = "BEAM_TFRECORD_DEBUG"
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings | {"allow_abbrev": False})
+        super().__init__(allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
         raise JobError(message, f"for help: {self.prog} --help")
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
         from beam_tfrecord.codec.encode import describe
 
         print(f"{PROGRAM} {VERSION}, encoder: {describe()}")

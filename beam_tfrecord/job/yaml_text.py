@@ -36,6 +36,10 @@ def _plain(text: str) -> str | int | float:
     return text
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 class _Builder:
     def __init__(self, events: Iterator[Any], source: str) -> None:
         self._events = events
@@ -45,7 +49,7 @@ class _Builder:
         self.lines: dict[KeyPath, int] = {}
 
     def _error(self, event: Any, problem: str) -> JobError:
-        return JobError(f"{self._source}, line {event.start_mark.line + 1}: {problem}")
+        return JobError(f"{self._source}, line {_line(event)}: {problem}")
 
     def document(self) -> Any:
         value = None
@@ -99,7 +103,7 @@ class _Builder:
             if key in own:
                 first = self.lines[(*path, key)]
                 raise self._error(event, f"{show(key)} is given twice, first on line {first}")
-            self.lines[(*path, key)] = event.start_mark.line + 1
+            self.lines[(*path, key)] = _line(event)
             value = self._node(next(self._events), (*path, key))
             if key != "<<" or event.style:
                 own[key] = value

@@ -42,7 +42,7 @@ class Sample(NamedTuple):
 
 def take(files: Sequence[table.SourceFile], spec: Spec, columns: Sequence[str]) -> list[Sample]:
     """Samples of the first, the largest and some evenly spread files of each format."""
-    chosen = {}
+    chosen: dict[str, table.SourceFile] = {}
     for name in ("csv", "parquet"):
         if own := [file for file in files if file.format == name and file.weight]:
             spread = own[:: -(-len(own) // (_FILES - 1))]

@@ -101,7 +101,9 @@ def _describe_ready(declared: Job, census: Census) -> tuple[Infos, Infos]:
             )
         is_scalar = not is_list and census.features.get(name, (0, 0, 0))[1:] == (1, 1)
         shape = feature.shape if feature and feature.shape else (() if is_scalar else None)
-        sections[is_list][name] = FeatureInfo(type=kind, shape=shape, raw=feature and feature.raw)
+        sections[is_list][name] = FeatureInfo(
+            type=kind, shape=shape, raw=feature.raw if feature else None
+        )
     return sections
 
 
@@ -201,7 +203,7 @@ def _split(
 def complete(
     result: Outcome, made: Sequence[Made], base: Manifest | None, job: Job, folder: str
 ) -> tuple[Manifest, dict[str, Staged]]:
-    """The manifest, on top of `base` for an append, and the staged file for each name to publish."""
+    """The manifest, on top of `base` for an append, and the staged file of each new name."""
     whole = _appended(base, result.part) if base else result.part
     old_splits = base.splits if base else {}
     shards: dict[str | None, list[Shard]] = {}

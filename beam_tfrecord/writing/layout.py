@@ -106,7 +106,7 @@ def _by_size(line: _Line, target: float) -> list[int]:
     sizes = np.diff(line.bytes[line.piece_edges])
     fitting = (sizes >= _SMALLEST_SHARE * target) & (sizes <= _LARGEST_SHARE * target)
     last = int(line.piece_edges[-1])
-    kept = [line.piece_edges[piece : piece + 2] for piece in np.flatnonzero(fitting)]
+    kept = list(itertools.compress(itertools.pairwise(line.piece_edges.tolist()), fitting))
     edges = [0]
     for start, stop in [*kept, (last, last)]:
         if 0 < line.bytes[start] - line.bytes[edges[-1]] < _SMALLEST_SHARE * target:

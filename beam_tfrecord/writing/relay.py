@@ -89,7 +89,8 @@ def _unpack(context: Parcel[Any] | None) -> Any:
 
 def _gathered(elements: Iterable[Any]) -> tuple[Baton | Committed, list[Any]]:
     """The baton, or word of the commit, and the results in the order of their tasks."""
-    results, others = [], []
+    results: list[Result] = []
+    others: list[Any] = []
     for element in elements:
         (results if isinstance(element, Result) else others).append(element)
     results.sort(key=lambda result: result.number)
