@@ -16,6 +16,7 @@ from beam_tfrecord.errors import DataError, count, set_flag, show, show_some
 from beam_tfrecord.job.model import Input
 from beam_tfrecord.sources import files, names
 from beam_tfrecord.sources.csv import sniff
+from beam_tfrecord.sources.csv.sniffer import Sniffer
 from beam_tfrecord.sources.model import Batch, Found, SourceFile
 from beam_tfrecord.sources.parquet import footer, leaves
 from beam_tfrecord.sources.parquet.leaves import Leaf
@@ -113,7 +114,7 @@ class _Prober:
         self._input = input
         self._paths = paths
         self._max_record_size = max_record_size
-        self._sniffer = sniff.Sniffer(input.csv, max_record_size)
+        self._sniffer = Sniffer(input.csv, max_record_size)
         self._schemas: deque[tuple[pa.Schema, footer.Schema]] = deque(maxlen=8)
         self.layouts: dict[object, _Layout] = {}
         self.noted: dict[str, list[str]] = {}

@@ -113,9 +113,9 @@ def test_an_uncertain_header_is_announced_with_its_flag(write):
 
 
 def test_a_header_that_does_not_fit_the_rows_is_not_taken_for_a_title(write):
-    result = read(write("a,b\n1,2,3\n4,5,6\n"))
-    assert (result.names, result.rows) == (["a", "b"], [])
-    assert result.bad[0] == (2, "the row has 3 cells where the table has 2 columns", "1,2,3")
+    result = read(write("a,b,c\n1,2\n4,5\n"))
+    assert (result.names, result.rows) == (["a", "b", "c"], [])
+    assert result.bad[0] == (2, "the row has 2 cells where the table has 3 columns", "1,2")
 
 
 def test_skipped_rows_are_counted(write):
@@ -130,6 +130,8 @@ def test_skipped_rows_are_counted(write):
         ("a,b;c\nd,e;f\n", "more than one delimiter", [["d", "e;f"], ["d,e", "f"]]),
         ("x,1.5,2.5\n1,2,3\n4,5,6\n", "names or data", [["1", "2", "3"], ["x", "1.5", "2.5"]]),
         ("Who\nDoe,Jo\nRoe,Al\n", "is one cell", [["Roe", "Al"], ["Doe,Jo"]]),
+        ("a,b\n1,2,3\n4,5,6\n", "one cell more", [["1", "2", "3"], ["1", "2", "3"]]),
+        ("a|b\n--|--\n1|2\n3|4\n", "second row", [["1", "2"], ["1", "2"], ["--", "--"]]),
         ("len,mass\nmm,g\n1,2\n3,4\n", "line 2: .* units", [["1", "2"], ["1", "2"], ["mm", "g"]]),
     ],
 )

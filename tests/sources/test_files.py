@@ -79,6 +79,15 @@ def test_a_file_reads_the_same_after_another_with_its_header(write, tmp_path, bo
     assert read(str(tmp_path), columns=alone.names).rows[1:] == alone.rows
 
 
+def test_a_header_is_noticed_after_files_with_none(write, tmp_path):
+    write("1,x\n2,y\n", "1.csv")
+    write("3,z\n", "2.csv")
+    assert read(str(tmp_path)).rows == [["1", "x"], ["2", "y"], ["3", "z"]]
+    write("n,s\n4,w\n", "3.csv")
+    with pytest.raises(DataError, match=r"3\.csv seems to have a header"):
+        probe(str(tmp_path))
+
+
 def test_five_thousand_files_share_their_columns_and_notes(write, tmp_path):
     for index in range(5000):
         write(f"a;b\n{index};x\n", f"{index:04}.csv")

@@ -84,6 +84,28 @@ def test_fixed_shapes_are_flat_lists(save):
     assert result.table.shapes == {"nested": (2, 3), "tensor": (2, 3)}
 
 
+def test_a_fixed_size_list_may_be_missing(save):
+    pair = pa.list_(pa.int8(), 2)
+    tensors = pa.array([None, [1, 2], None], pair)
+    columns = {
+        "pair": pa.array([[1, 2], None, [3, None]], pair),
+        "n": [1, 2, 3],
+        "grid": pa.array([[[1, 2], None], None, [[3, 4], [5, 6]]], pa.list_(pair, 2)),
+        "pairs": pa.array([[None, [1, 2]], None, []], pa.list_(pair)),
+        "tensor": pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(pa.int8(), [1, 2]), tensors),
+    }
+    path = save(columns)
+    assert by_name(read(path, batch_bytes=100)) == {
+        "pair": [[1, 2], None, [3, None]],
+        "n": [1, 2, 3],
+        "grid": [[1, 2, None, None], None, [3, 4, 5, 6]],
+        "pairs": [[None, [1, 2]], None, []],
+        "tensor": [None, [1, 2], None],
+    }
+    (batch,) = batches_of(path, 1 << 20)
+    assert {name: array.type for name, array in batch.columns.items()} == probe(path).columns
+
+
 def test_extensions_dictionaries_and_views_come_as_plain_types(save):
     key = uuid.UUID(int=7).bytes
     words = pa.array(["a", None]).dictionary_encode()

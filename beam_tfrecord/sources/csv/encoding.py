@@ -5,7 +5,7 @@ import functools
 import re
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, set_flag, show
+from beam_tfrecord.errors import DataError, JobError, set_flag, show
 
 UTF8 = "utf-8"
 WESTERN = "cp1252"
@@ -48,7 +48,10 @@ def scans_as_is(encoding: str) -> bool:
     if encoding == UTF8:
         return True
     decoder = codecs.getincrementaldecoder(encoding)
-    characters = [decoder("replace").decode(bytes([byte])) for byte in range(256)]
+    try:
+        characters = [decoder("replace").decode(bytes([byte])) for byte in range(256)]
+    except UnicodeError:
+        raise JobError(f"input.csv.encoding: {show(encoding)} is not for files") from None
     return all(characters) and "".join(characters[:128]) == bytes(range(128)).decode()
 
 

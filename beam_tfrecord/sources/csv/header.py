@@ -24,7 +24,7 @@ _VALUE = re.compile(
 )
 _MISSING = {"", "na", "n/a", "null", "nan", "none", "nil", "?", "\\n", "#n/a", "<na>", "-", "."}
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|[kmcµn]?[gmlsw]|[%$€£h]|°.?|eur|usd|min|years?|days?|units?", re.I
+    r"[(\[].*[)\]]|[kmcµn]?[gmlsw]|[%$€£h]|°.?|eur|usd|min|years?|days?|units?|:?--+:?", re.I
 )
 _DATE = re.compile(r"\d{4}[-/]\d\d|\d\d?([-/.])\d\d?\1\d\d")
 _PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d+)?")

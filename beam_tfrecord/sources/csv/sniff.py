@@ -1,7 +1,6 @@
 """Works out a file's dialect from its start."""
 
 import codecs
-import dataclasses
 import itertools
 import re
 from typing import BinaryIO, NamedTuple
@@ -20,7 +19,7 @@ HEAD_BYTES = 1 << 16
 _RATIO_BYTES = 1 << 19
 _ENOUGH_RECORDS = 12
 _LARGE_HEAD_BYTES = 1 << 22
-_TOP_RECORDS = 1000
+TOP_RECORDS = 1000
 _FENCE = "```"
 _SEPARATOR_LINE = re.compile(rb'"?sep=([\t -~])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 _FENCE_LINE = re.compile(rb"\s*```\w* *(?:\r\n?|\n)")
@@ -163,7 +162,7 @@ class _Top(NamedTuple):
 
 
 def _top(sample: syntax.Sample, found: Syntax, codec: str, line: int, path: str) -> _Top:
-    records = scan(sample.text, sample.final, Rules(found, comment=sample.comment), _TOP_RECORDS)
+    records = scan(sample.text, sample.final, Rules(found, comment=sample.comment), TOP_RECORDS)
     kinds = records.kinds.tolist()
     indices = [i for i, kind in enumerate(kinds) if kind not in (twin.BLANK, twin.COMMENT)]
     if not indices:
@@ -204,6 +203,15 @@ def _names(
         cells = [*cells, ""]
     elif body and not cells[-1] and all(len(row) == len(cells) - 1 for row in body):
         cells = cells[:-1]
+    elif len(body) > 1 and all(len(row) == len(cells) + 1 for row in body):
+        known = list(names.distinct(["", *cells])[0])
+        raise DataError(
+            f"{storage.display(path)}, line {top.rows[0].line}: the header has "
+            f"{count(len(cells), 'name')}, and the rows below it have one cell more",
+            f"if the first column has no name: {set_flag('input.csv.column_names', known)} "
+            + set_flag("input.csv.header", True),
+            f"if this line is a title: {set_flag('input.csv.skip_rows', top.rows[1].line - 1)}",
+        )
     return names.distinct([cells[0].removeprefix("# "), *cells[1:]])
 
 
@@ -277,7 +285,11 @@ def _syntax_note(found: Syntax, job: Csv, first: Row) -> list[str]:
     plain = Syntax(",")._asdict()
     unpinned = found._replace(**{k: v for k, v in plain.items() if getattr(job, k) is not None})
     notes = [f"detected {'; '.join(traits)}"] if (traits := unpinned.describe()) else []
-    if len(first.cells) == 1 and len(first.cells[0].split()) > 2 and not job.delimiter:
+    if len(first.cells) > 1 or job.delimiter:
+        return notes
+    if found.delimiter in first.cells[0]:
+        notes.append("read as one column, since the whole first line is in quotes")
+    elif len(first.cells[0].split()) > 2:
         flag = set_flag("input.csv.delimiter", " ")
         notes.append(f"read as one column; if spaces divide the cells: {flag}")
     return notes
@@ -289,44 +301,3 @@ def _check_header(text: bytes, kind: int, codec: str, top: _Top, path: str) -> N
         raise DataError(f"{where}: in the header, {faults.QUOTE_FAULTS[kind]}", faults.NO_QUOTING)
     if not encoding.is_valid(text, codec):
         raise DataError(f"{where}: the header is not valid {codec}", faults.OTHER_ENCODING)
-
-
-class Sniffer:
-    """Sniffs file after file. One that starts with a header seen before mostly needs no more."""
-
-    def __init__(self, pinned: Csv, limit_bytes: int) -> None:
-        self._pinned = pinned
-        self._limit_bytes = limit_bytes
-        self._by_header: dict[tuple[bytes, str | None, str | None], Sniffed] = {}
-        self._dialects: dict[Dialect, Dialect] = {}
-
-    def sniff(self, head: Head, path: str) -> Sniffed:
-        line_end = twin.LINE_END.search(head.text)
-        first_line = head.text[: line_end.end()] if line_end else b""
-        key = (first_line, head.compression, head.encoding)
-        if (known := self._by_header.get(key)) and _also_fits(known.dialect, head):
-            return known
-        sniffed = sniff(head, path, self._pinned, self._limit_bytes)
-        dialect = sniffed.dialect
-        sniffed = sniffed._replace(dialect=self._dialects.setdefault(dialect, dialect))
-        usual = dialect.syntax == Syntax(dialect.syntax.delimiter)
-        usual &= dialect.encoding == (head.encoding or encoding.UTF8)
-        if usual and dialect.header_text and dialect.start == len(first_line) and sniffed.has_rows:
-            # Whatever the rest of this file settled is open again in the next.
-            reopened = dataclasses.replace(dialect, encoding_open=head.encoding is None)
-            self._by_header[key] = sniffed._replace(dialect=reopened)
-        return sniffed
-
-
-def _also_fits(dialect: Dialect, head: Head) -> bool:
-    """Whether the rows under a known header give no reason to think again."""
-    body = head.text[dialect.start : dialect.start + HEAD_BYTES]
-    rules = Rules(dialect.syntax, len(dialect.names))
-    records = scan(body, head.final and len(body) < HEAD_BYTES, rules, _TOP_RECORDS)
-    if not len(records.kinds) or records.kinds.max() > twin.DOUBLED or records.open_line == 0:
-        return False
-    delimiter = dialect.syntax.delimiter.encode()
-    bare = re.sub(rb'"[^"]*"', b"", records.text(body, 0))
-    telling = (b" " + delimiter, delimiter + b" ", delimiter + b"'")
-    plain = not bare.startswith(b"'") and not any(sign in bare for sign in telling)
-    return plain and (bool(head.encoding) or encoding.is_valid(body[: records.size_bytes], "utf-8"))

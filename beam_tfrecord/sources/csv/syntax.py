@@ -82,6 +82,8 @@ def _is_padded(sample: Sample, trial: _Trial) -> bool:
     delimiter = trial.syntax.delimiter.encode()
     if b" " + delimiter not in sample.text and delimiter + b" " not in sample.text:
         return False
+    if trial.width == 1:
+        return False
     trimmed = _try(sample, trial.syntax._replace(trim=True))
     if trimmed.fit.quoted > trial.fit.quoted and trimmed.fit.faults <= trial.fit.faults:
         return True

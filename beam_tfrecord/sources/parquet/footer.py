@@ -38,7 +38,7 @@ def explained(path: str) -> Iterator[None]:
     """Turns Arrow's complaints about a file into ours. Failures of the storage pass."""
     try:
         yield
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+    except (pa.ArrowException, OSError, ValueError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
         reason = " ".join(str(error).split())[:300]
@@ -73,6 +73,11 @@ def open_tail(tail: bytes) -> pq.ParquetReader:
     return reader
 
 
+def without_arrow_types(tail: bytes) -> pq.FileMetaData:
+    """The footer as if the writer had not stored its Arrow schema in it."""
+    return open_tail(tail.replace(b"ARROW:schema", b"other:schema")).metadata
+
+
 def schema_of(reader: pq.ParquetReader, path: str) -> Schema:
     names.check_width(reader.metadata.num_columns, path)
     found: list[Leaf] = []
@@ -88,6 +93,8 @@ def schema_of(reader: pq.ParquetReader, path: str) -> Schema:
         order = getattr(field.type, "permutation", None)
         if order and order != sorted(order):
             notes.append(f"tensor {show(field.name)} keeps its stored order of axes, not {order}")
+    if any(leaf.type == pa.timestamp("us") for leaf in found) and _has_int96(reader.metadata):
+        notes.append("INT96 times are read to the microsecond")
     if len(found) != reader.metadata.num_columns:
         raise DataError(f"{storage.display(path)}: the schema does not match the stored columns")
     row_numbers = {
@@ -103,6 +110,10 @@ def schema_of(reader: pq.ParquetReader, path: str) -> Schema:
     return Schema(tuple(kept), indices, (*notes, *renamed))
 
 
+def _has_int96(metadata: pq.FileMetaData) -> bool:
+    return any(column.physical_type == "INT96" for column in metadata.schema)
+
+
 def decoded_bytes(chunk: pq.ColumnChunkMetaData) -> int:
     """An estimate of a column chunk's size in memory, which its encoding can hide."""
     value_bytes = _VALUE_BYTES.get(chunk.physical_type, 8)
@@ -116,6 +127,8 @@ def decoded_bytes(chunk: pq.ColumnChunkMetaData) -> int:
 def row_groups(metadata: pq.FileMetaData) -> tuple[RowGroup, ...]:
     """Rows are counted group by group, since the footer's total can be wrong."""
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    if any(group.num_columns != metadata.num_columns for group in groups):
+        raise ValueError("a row group does not have the columns of the schema")
     largest = max(groups, key=lambda group: group.num_rows, default=None)
     if largest is None or largest.num_rows <= 0:
         return tuple(RowGroup(0, 0) for _ in groups)

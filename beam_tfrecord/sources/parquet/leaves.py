@@ -14,11 +14,17 @@ class TooDeep(Exception):
 
 
 class Leaf(NamedTuple):
-    """A Parquet column as we deliver it. It has a shape if every row has the same."""
+    """A Parquet column as we deliver it.
+
+    Attributes:
+        shape: If every row has the same.
+        declared: If it has fixed-size lists, its type before nested ones are made flat.
+    """
 
     name: str
     type: pa.DataType
     shape: tuple[int, ...] | None = None
+    declared: pa.DataType | None = None
 
 
 def _is_list(kind: pa.DataType) -> bool:
@@ -45,7 +51,8 @@ def of_type(name: str, kind: pa.DataType, depth: int = 0) -> Iterator[Leaf]:
     if depth > MOST_DEPTH:
         raise TooDeep
     if isinstance(kind, pa.FixedShapeTensorType):
-        yield Leaf(name, _list_of(kind.storage_type, kind.value_type), tuple(kind.shape))
+        flat = _list_of(kind.storage_type, kind.value_type)
+        yield Leaf(name, flat, tuple(kind.shape), flat)
     elif isinstance(kind, pa.BaseExtensionType):
         yield from of_type(name, kind.storage_type, depth)
     elif pa.types.is_dictionary(kind):
@@ -56,12 +63,17 @@ def of_type(name: str, kind: pa.DataType, depth: int = 0) -> Iterator[Leaf]:
     elif pa.types.is_map(kind):
         entries = pa.struct([("keys", kind.key_type), ("values", kind.item_type)])
         for leaf in of_type(name, entries, depth):
-            yield Leaf(leaf.name, pa.list_(leaf.type))
+            yield Leaf(
+                leaf.name, pa.list_(leaf.type), None, leaf.declared and pa.list_(leaf.declared)
+            )
     elif _is_list(kind) or pa.types.is_fixed_size_list(kind):
         for leaf in of_type(name, kind.value_type, depth + 1):
             fixed = not _is_list(kind) and (leaf.shape or not list_depth(leaf.type))
             shape = (kind.list_size, *(leaf.shape or ())) if fixed else None
-            yield Leaf(leaf.name, _list_of(kind, leaf.type), shape)
+            declared = leaf.declared and _list_of(kind, leaf.declared)
+            if not _is_list(kind):
+                declared = pa.list_(leaf.declared or leaf.type, kind.list_size)
+            yield Leaf(leaf.name, _list_of(kind, leaf.type), shape, declared)
     else:
         yield Leaf(name, kind)
 
@@ -101,10 +113,21 @@ def _without_views(array: pa.Array) -> pa.Array:
     return lists.cast(_list_of(array.type, values.type))
 
 
+def _elements(lists: pa.Array) -> pa.Array:
+    """The values of fixed-size lists, null where their list is."""
+    size = lists.type.list_size
+    values = lists.values.slice(lists.offset * size, len(lists) * size)
+    if not lists.null_count:
+        return values
+    valid = np.frombuffer(lists.is_valid().cast(pa.uint8()).buffers()[1], np.uint8, len(lists))
+    bitmap = pa.py_buffer(np.packbits(valid.repeat(size), bitorder="little"))
+    holder = pa.struct([("", values.type)])
+    return pa.Array.from_buffers(holder, len(values), [bitmap], children=[values]).flatten()[0]
+
+
 def _with_values(lists: pa.Array, values: pa.Array) -> pa.Array:
     kind = _list_of(lists.type, values.type)
     if pa.types.is_fixed_size_list(lists.type) and pa.types.is_fixed_size_list(values.type):
-        size = values.type.list_size
-        values = values.values.slice(values.offset * size, len(values) * size)
+        values = _elements(values)
     buffers = lists.buffers()[: kind.num_buffers]
     return pa.Array.from_buffers(kind, len(lists), buffers, offset=lists.offset, children=[values])
