@@ -107,6 +107,7 @@ static inline bool append(Decoder *decoder, Vector *vector, const void *from, si
   if (bytes > vector->room - vector->bytes && !grow(decoder, vector, bytes)) return false;
   size_t at = vector->bytes;
   vector->bytes += bytes;
+  prefetch(vector->data, at + 64);
   if (bytes) memcpy(vector->data + at, from, bytes);
   return true;
 }
@@ -115,7 +116,7 @@ static inline bool push(Decoder *decoder, Vector *vector, uint64_t number) {
   return append(decoder, vector, &number, sizeof number);
 }
 
-static inline uint64_t last(const Vector *vector) { return load64(vector->data + vector->bytes - 8); }
+static inline uint64_t last(const Vector *ends) { return load64(ends->data + ends->bytes - 8); }
 
 /* Removes the last of some ends, and returns the size of the range that it closed. */
 static size_t pop_range(Vector *ends) {
@@ -291,7 +292,8 @@ static bool read_record(Decoder *decoder, Span in, uint64_t row) {
   return true;
 }
 
-int64_t decode_records(Decoder *decoder, const uint8_t *data, const int64_t *starts, int64_t count) {
+int64_t decode_records(Decoder *decoder, const uint8_t *data, const int64_t *starts,
+                       int64_t count) {
   for (int64_t row = 0; row < count; row++) {
     Span payload = {data + starts[row] + HEADER_BYTES, data + starts[row + 1] - 4};
     if (!read_record(decoder, payload, (uint64_t)row)) return row;

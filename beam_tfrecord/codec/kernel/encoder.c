@@ -12,7 +12,8 @@
 #define RARELY(condition) (condition)
 #endif
 
-enum { TILE_BYTES = 32 << 10, MIN_TILE_ROWS = 24, MAX_TILE_ROWS = 192 };
+/* Measured on 40 and on 785 columns: with fewer rows, starting each column dominates. */
+enum { TILE_BYTES = 256 << 10, MIN_TILE_ROWS = 96, MAX_TILE_ROWS = 384 };
 
 /* What a short entry has beside its key and its value: five tags, each with a one-byte length. */
 enum { SHORT_OVERHEAD_BYTES = 10 };
@@ -243,13 +244,15 @@ SPECIALIZED Scalar scalar_at(const Scalars *in, Layout layout, int64_t row) {
   return (Scalar){mask, in->data + ends[0], ends[1] - ends[0]};
 }
 
-SPECIALIZED bool measure_scalars(const Column *column, Layout layout, int64_t rows, int64_t *sizes) {
+SPECIALIZED bool measure_scalars(const Column *column, Layout layout, int64_t rows,
+                                 int64_t *sizes) {
   const Scalars in = scalars_of(column, layout);
   const int64_t overhead = column->key_bytes + SHORT_OVERHEAD_BYTES;
   for (int64_t row = 0; row < rows; row++) {
     Scalar scalar = scalar_at(&in, layout, row);
     int64_t bytes = overhead + scalar.bytes;
-    sizes[row] += RARELY(bytes > SHORT_ENTRY_BYTES) ? measure_entry(column, row) : bytes & scalar.mask;
+    if (RARELY(bytes > SHORT_ENTRY_BYTES)) bytes = measure_entry(column, row);
+    sizes[row] += bytes & scalar.mask;
   }
   return true;
 }
@@ -273,6 +276,9 @@ SPECIALIZED void put_scalars(const Column *column, Layout layout, Range rows, Cu
   /* The tags and lengths of Feature, list and value, were the value empty. */
   const uint8_t empty_tail[8] = {TAG(2), 4, TAG(column->kind), 2, TAG(1), 0};
   const uint64_t tail = load64(empty_tail), each_length = 0x010001000100;
+  for (int64_t row = rows.start; layout == WORDS && row < rows.end; row++) {
+    prefetch(scalar_at(&in, layout, row).from, 0);
+  }
   for (int64_t row = rows.start; row < rows.end; row++, cursor++) {
     uint8_t *to = cursor->at;
     Scalar scalar = scalar_at(&in, layout, row);
@@ -282,6 +288,7 @@ SPECIALIZED void put_scalars(const Column *column, Layout layout, Range rows, Cu
       continue;
     }
     cursor->at = to + (total & scalar.mask);
+    prefetch(to, 128);
     memcpy(to, column->head, CHUNK_BYTES);
     if (RARELY(head_bytes > CHUNK_BYTES)) {
       memcpy(to + CHUNK_BYTES, column->head + CHUNK_BYTES, CHUNK_BYTES);

@@ -63,7 +63,7 @@ static bool read_column(PyObject *pair, int64_t rows, bool is_feature_list, PyOb
 static bool read_columns(PyObject *features, PyObject *lists, PyObject *owners, Batch *batch) {
   for (int64_t i = 0; i < batch->features + batch->feature_lists; i++) {
     bool is_list = i >= batch->features;
-    PyObject *pair = is_list ? PyList_GetItem(lists, i - batch->features) : PyList_GetItem(features, i);
+    PyObject *pair = PyList_GetItem(is_list ? lists : features, is_list ? i - batch->features : i);
     if (!pair || !read_column(pair, batch->rows, is_list, owners, &batch->columns[i])) return false;
   }
   return true;
@@ -91,8 +91,12 @@ static PyObject *encode_batch(Batch *batch, int64_t *starts, PyObject *allocate)
 static PyObject *encode_records(PyObject *Py_UNUSED(module), PyObject *args) {
   Py_ssize_t rows;
   PyObject *features, *lists, *allocate;
-  if (!PyArg_ParseTuple(args, "nO!OO", &rows, &PyList_Type, &features, &lists, &allocate)) return NULL;
-  if (rows < 0 || rows > PY_SSIZE_T_MAX / 32) return PyErr_Format(PyExc_ValueError, "%zd rows", rows);
+  if (!PyArg_ParseTuple(args, "nO!OO", &rows, &PyList_Type, &features, &lists, &allocate)) {
+    return NULL;
+  }
+  if (rows < 0 || rows > PY_SSIZE_T_MAX / 32) {
+    return PyErr_Format(PyExc_ValueError, "a batch cannot have %zd rows", rows);
+  }
   prepare_crc();
   Batch batch = {.rows = rows, .features = PyList_Size(features), .is_sequence = lists != Py_None};
   if (batch.is_sequence && (batch.feature_lists = PyList_Size(lists)) < 0) return NULL;
@@ -188,8 +192,8 @@ static PyObject *scan_records(PyObject *Py_UNUSED(module), PyObject *args) {
 /* Values can outlive the batch, so they are copied, and do not hold on to the scratch space. */
 static PyObject *export_vector(const Track *track, int index, const Py_buffer *scratch) {
   const Vector *vector = &track->vectors[index];
-  bool is_offsets = index == ROWS || index == STEP_ENDS || index == VALUE_ENDS || index == TEXT_ENDS;
-  if (!is_offsets || vector->on_heap || vector->bytes <= 8) {
+  bool is_values = index == KINDS || index == INTS || index == FLOATS || index == TEXT;
+  if (is_values || vector->on_heap || vector->bytes <= 8) {
     return PyByteArray_FromStringAndSize((char *)vector->data, (Py_ssize_t)vector->bytes);
   }
   Py_ssize_t start = vector->data - (uint8_t *)scratch->buf;
@@ -257,13 +261,14 @@ static bool put_objects(const char *text, const Py_buffer *offsets, const Py_buf
   for (int64_t i = 0; fits && i < count; i++) {
     uint64_t place = load64((const uint8_t *)places->buf + 8 * i);
     if (!(fits = place < (size_t)out->len / sizeof(PyObject *))) break;
-    PyObject *value = PyBytes_FromStringAndSize(text + ends[i], (Py_ssize_t)(ends[i + 1] - ends[i]));
+    Py_ssize_t bytes = (Py_ssize_t)(ends[i + 1] - ends[i]);
+    PyObject *value = PyBytes_FromStringAndSize(text + ends[i], bytes);
     if (!value) return false;
     PyObject *old = objects[place];
     objects[place] = value;
     Py_XDECREF(old);
   }
-  if (!fits) PyErr_SetString(PyExc_ValueError, "expected a place in an object array for each value");
+  if (!fits) PyErr_SetString(PyExc_ValueError, "each value needs a place in an object array");
   return fits;
 }
 

@@ -20,6 +20,15 @@ typedef enum { KIND_NONE, KIND_BYTES, KIND_FLOAT, KIND_INT64 } Kind;
 /* The tag of a length-delimited field. */
 #define TAG(field) ((uint8_t)((field) << 3 | 2))
 
+/* Starts to load a cache line. The processor does so by itself for a few streams, not hundreds. */
+static inline void prefetch(const uint8_t *from, size_t ahead_bytes) {
+#if defined(__GNUC__)
+  __builtin_prefetch((const void *)((uintptr_t)from + ahead_bytes));
+#else
+  (void)from, (void)ahead_bytes;
+#endif
+}
+
 static inline uint32_t load32(const uint8_t *from) {
   uint32_t value;
   memcpy(&value, from, sizeof value);
