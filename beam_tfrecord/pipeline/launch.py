@@ -17,7 +17,14 @@ from beam_tfrecord.errors import DataError, Error, JobError
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import runners, stages
 from beam_tfrecord.pipeline.convert import ConvertToTFRecord, paths_of
-from beam_tfrecord.plan.planner import Handed, NothingToDo, output_of, plan_conversion, plan_scan
+from beam_tfrecord.plan.planner import (
+    Handed,
+    NothingToDo,
+    new_staging,
+    output_of,
+    plan_conversion,
+    plan_scan,
+)
 from beam_tfrecord.writing import commit, scan, steps, watch
 from beam_tfrecord.writing.lock import locked
 from beam_tfrecord.writing.model import Plan
@@ -89,7 +96,9 @@ def _discarding(output: str, staging: str | None) -> Iterator[None]:
         raise
 
 
-def convert(job: Job, launch: Launch, hand_over: Callable[[], Handed] | None = None) -> str | None:
+def convert(
+    job: Job, launch: Launch, hand_over: Callable[[str], Handed] | None = None
+) -> str | None:
     """Converts, and returns None; or returns why no run was made. `hand_over` stages a table."""
     output = output_of(job)
     with runners.open_pipeline(launch.options, launch.workers) as pipeline:
@@ -98,9 +107,9 @@ def convert(job: Job, launch: Launch, hand_over: Callable[[], Handed] | None = N
         with locked(output):
             if not engine.builds_only and commit.recover(output):
                 launch.announce("finished the commit of an earlier run")
-            handed = hand_over() if hand_over else None
-            with _discarding(output, handed and handed.staging):
-                plan = plan_conversion(job, handed)
+            staging = new_staging(output) if hand_over else None
+            with _discarding(output, staging):
+                plan = plan_conversion(job, hand_over(staging) if hand_over and staging else None)
             if not storage.is_remote(output):  # Under the lock, any other run's work is dead.
                 commit.clear_staging(
                     output, keep=None if isinstance(plan, NothingToDo) else plan.site.staging

@@ -60,9 +60,9 @@ def _to_arrow(table: Any) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_stream(table)
 
 
-def stage_table(table: Any, output: str) -> Handed:
+def stage_table(table: Any, staging: str) -> Handed:
     """Takes an Arrow table or a DataFrame. A named index is columns; an unnamed one is dropped."""
-    reader, staging = _to_arrow(table), new_staging(output)
+    reader = _to_arrow(table)
     return Handed(staging, [_stage(reader, reader.schema, staging)])
 
 

@@ -18,8 +18,8 @@ _options: dict[str, Any] = {}
 
 def configure(options: Mapping[str, Any]) -> None:
     """Gives object stores the Beam pipeline options that hold their endpoints and keys."""
-    _options.clear()
-    _options.update(options)
+    global _options  # Replaced in one step, since other threads may be reading it.
+    _options = dict(options)
 
 
 def is_remote(path: str) -> bool:
