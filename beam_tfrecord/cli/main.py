@@ -19,7 +19,8 @@ DEBUG_VARIABLE = "BEAM_TFRECORD_DEBUG"
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(allow_abbrev=False, **settings)
+        settings["allow_abbrev"] = False
+        super().__init__(**settings)
 
     def error(self, message: str) -> NoReturn:
         raise JobError(message, f"for help: {self.prog} --help")
