@@ -1,3 +1,4 @@
+import functools
 import itertools
 import os
 from dataclasses import dataclass
@@ -5,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from beam_tfrecord import storage
-from tests.cloud import servers
+from tests.cloud import jobs, servers
 
 _bucket_numbers = itertools.count()
 
@@ -41,6 +42,8 @@ def only_loopback(proxies):
             patch.setenv(name, value)
         # Beam would otherwise spend 19 s looking for Google credentials.
         patch.setattr("apache_beam.internal.gcp.auth._Credentials._credentials_init", True)
+        # Making a default bucket asks a Google service that no variable redirects.
+        patch.delattr("apache_beam.io.gcp.gcsio.get_or_create_default_gcs_bucket")
         yield
 
 
@@ -98,3 +101,25 @@ def new_bucket(proxies):
 @pytest.fixture(params=["s3", "gs"])
 def bucket(request, new_bucket):
     return new_bucket(request.param)
+
+
+@pytest.fixture(scope="session")
+def table(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("table")
+    for name, data in map(jobs.table_file, range(4)):
+        (folder / name).write_bytes(data)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def expected(table, tmp_path_factory):
+    """The files that the local engine writes for a kind of job."""
+
+    @functools.cache
+    def files(kind):
+        output = tmp_path_factory.mktemp(kind) / "out"
+        records = len(jobs.convert(kind, table, output))
+        assert records == (jobs.USERS if kind == "grouped" else jobs.ROWS)
+        return jobs.files_in(output)
+
+    return files

@@ -1,0 +1,171 @@
+"""The same job gives the same bytes on every engine."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from distributed import Client, LocalCluster
+
+import beam_tfrecord as bt
+from beam_tfrecord.pipeline import dask_cluster
+from tests.cloud import jobs
+
+each_kind = pytest.mark.parametrize("kind", jobs.KINDS)
+
+JOB_SERVICE = """
+import sys
+from benchmarks.loopback import confine_grpc_servers
+from apache_beam.runners.portability.local_job_service import LocalJobServicer
+confine_grpc_servers()
+service = LocalJobServicer(sys.argv[1])
+print(service.start_grpc_server(), flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture(scope="module")
+def portable(tmp_path_factory):
+    with subprocess.Popen(
+        [sys.executable, "-c", JOB_SERVICE, tmp_path_factory.mktemp("artifacts")],
+        cwd=Path(__file__).parents[2],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as service:
+        endpoint = f"localhost:{int(service.stdout.readline())}"
+        yield [
+            "--runner=PortableRunner",
+            f"--job_endpoint={endpoint}",
+            "--environment_type=LOOPBACK",
+        ]
+        service.kill()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """A scheduler and two worker processes. One that dies is started again."""
+    with (
+        LocalCluster(
+            host="127.0.0.1", n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0"
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def dask(cluster):
+    cluster.wait_for_workers(2)
+    cluster.run(exec, "import beam_tfrecord.pipeline.launch")  # Or the first one up does it all.
+    return ["--runner=DaskRunner", f"--dask_client_address={cluster.scheduler.address}"]
+
+
+@contextlib.contextmanager
+def after_each(cluster, name, action):
+    """Has the workers call `action` after each call of a method of the local store."""
+
+    def install():
+        from beam_tfrecord import storage
+
+        method = getattr(type(storage._LOCAL), name)
+
+        def spied(*args):
+            result = method(storage._LOCAL, *args)
+            action(*args)
+            return result
+
+        setattr(storage._LOCAL, name, spied)
+
+    cluster.run(install)
+    yield
+    cluster.run(exec, "from beam_tfrecord import storage; vars(storage._LOCAL).clear()")
+
+
+@each_kind
+def test_one_local_worker(kind, table, expected, tmp_path):
+    jobs.convert(kind, table, tmp_path, ["--direct_num_workers=1"])
+    assert jobs.files_in(tmp_path) == expected(kind)
+
+
+@each_kind
+def test_the_portable_runner(kind, table, expected, portable, tmp_path):
+    jobs.convert(kind, table, tmp_path, portable)
+    assert jobs.files_in(tmp_path) == expected(kind)
+
+
+@each_kind
+def test_dask_with_work_on_both_workers(kind, table, expected, cluster, dask, tmp_path):
+    def note_reader(path, size):
+        if path.startswith(str(table)):
+            (tmp_path / f"reader-{os.getpid()}").touch()
+            # These units are so small that one worker could do them all before the other asks.
+            deadline = time.monotonic() + 20
+            while len(list(tmp_path.glob("reader-*"))) < 2 and time.monotonic() < deadline:
+                time.sleep(0.05)
+
+    with after_each(cluster, "open", note_reader):
+        jobs.convert(kind, table, tmp_path / "out", dask)
+    assert jobs.files_in(tmp_path / "out") == expected(kind)
+    assert len(list(tmp_path.glob("reader-*"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "call", "path_part"),
+    [
+        ("plain", "open", "part-3.csv"),
+        ("fitted", "open", "part-2.parquet"),
+        ("grouped", "open", "spill"),
+        ("shuffled", "open", "spill"),
+        ("plain", "rename", ".tfrecord"),  # In the middle of the commit.
+    ],
+)
+def test_dask_with_a_worker_killed(kind, call, path_part, table, expected, cluster, dask, tmp_path):
+    def die_once(paths, *_):
+        if path_part in str(paths):
+            with contextlib.suppress(FileExistsError):
+                (tmp_path / "killed").touch(exist_ok=False)
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    with after_each(cluster, call, die_once):
+        jobs.convert(kind, table, tmp_path / "out", dask)
+    assert (tmp_path / "killed").exists()
+    assert jobs.files_in(tmp_path / "out") == expected(kind)
+
+
+@pytest.mark.parametrize("engine", ["dask", "portable"])
+def test_from_bucket_to_bucket(engine, request, new_bucket, expected):
+    source, target = new_bucket("s3"), new_bucket("gs")
+    for name, data in map(jobs.table_file, range(4)):
+        source.put(f"in/{name}", data)
+    jobs.convert("shuffled", source / "in", target / "out", request.getfixturevalue(engine))
+    assert jobs.data_files(target.contents("out/")) == expected("shuffled")
+
+
+@pytest.mark.parametrize("engine", ["dask", "portable"])
+def test_a_bad_row_on_a_worker_is_our_own_error(engine, request, tmp_path):
+    (tmp_path / "in.csv").write_text("n\n1\ntwo\n")
+    flags = request.getfixturevalue(engine)
+    with pytest.raises(bt.DataError, match=r'line 3, column "n": "two"') as failure:
+        bt.convert(tmp_path / "in.csv", tmp_path / "out", options=flags, features={"n": "int64"})
+    assert "while running" not in str(failure.value)
+    assert not (tmp_path / "out" / "manifest.json").exists()
+
+
+def test_dask_with_another_version_is_refused(table, dask, tmp_path, monkeypatch):
+    monkeypatch.setattr(dask_cluster, "VERSION", "99.0")
+    with pytest.raises(bt.JobError, match=r"Dask needs beam-tfrecord 99\.0, and has \d"):
+        jobs.convert("plain", table, tmp_path, dask)
+
+
+def test_dask_without_an_address_starts_workers_of_its_own(table, expected, tmp_path):
+    job = ["--num-shards=5", "--shuffle", "--runner=DaskRunner", "--workers=1"]
+    command = [sys.executable, "-m", "beam_tfrecord", "convert", table, "-o", tmp_path, *job]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "distributed" not in done.stderr.lower()
+    assert jobs.files_in(tmp_path) == expected("shuffled")
