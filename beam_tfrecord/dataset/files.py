@@ -7,7 +7,7 @@ from typing import NamedTuple
 import crc32c
 import numpy as np
 import pyarrow as pa
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 from beam_tfrecord import storage
 from beam_tfrecord.codec import backend, record_twin
@@ -73,7 +73,7 @@ def _inflate(pieces: Iterator[bytes], compression: Compression) -> Iterator[byte
             inflater = inflater or isal_zlib.decompressobj(_WINDOW_BITS[compression])
             try:
                 data = inflater.decompress(piece, BLOCK_BYTES)
-            except igzip_lib.IsalError:
+            except isal_zlib.error:  # type: ignore[misc]  # Its stub declares an instance.
                 raise _Damage(f"the {compression} data is damaged here or further on") from None
             yield data
             piece = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
