@@ -45,6 +45,7 @@ SAME_TABLE = {
     "groups": ("Person,,Result\n" + PLAIN, "skipped 1 line"),
     "repeated groups": ("Person,Person,Result\n" + PLAIN, "skipped 1 line"),
     "remarks": ("# a, b\n" * 60 + PLAIN, "skipped 60 lines"),
+    "many blank lines": ("\n" * 1500 + PLAIN, "skipped 1,500 lines"),
     "numpy header": ("# " + PLAIN, ""),
     "code fence": (f"```csv\n{PLAIN}```\n", "```csv"),
     "header again": (PLAIN.replace("3,C", "id,name,score\n3,C"), ""),

@@ -20,7 +20,7 @@ from beam_tfrecord.sources.model import Batch, Report, Segment, UnparsedRow
 _SKIPPED = {twin.BLANK: "blank row", twin.COMMENT: "comment line", twin.HEADER: "repeated header"}
 _TOTALS = re.compile(
     r"""[\s,;|"']*((grand |sub)?total(s|e|es)?|totaal|sum|summe|gesamt|итого|合计|总计|合計|합계)"""
-    r""":?(?=\s*["',;|\t])""",
+    r""":? *["',;|\t]""",
     re.IGNORECASE,
 )
 

@@ -138,6 +138,14 @@ def _preamble(text: bytes, pinned: Csv) -> tuple[int, Csv]:
     return remarks.end() if remarks else start, pinned
 
 
+def _after_long_gap(text: bytes, start: int, comment: bytes) -> int:
+    """Passes blank and comment lines at `start`, if they would fill the sample."""
+    remark = re.escape(comment) + rb"[^\r\n]*+" if comment else b"(?!)"
+    line = rb"(?:%b|[ \t,;]*+)(?:\r\n?+|\n)" % remark
+    gap = re.compile(b"(?:%b){%d,}+" % (line, TOP_RECORDS // 2)).match(text, start)
+    return gap.end() if gap else start
+
+
 def _encoding(head: Head, path: str) -> tuple[str, bool, list[str]]:
     """The encoding, whether it is still open, and notes."""
     if head.encoding:
@@ -235,8 +243,9 @@ def sniff(head: Head, path: str, job: Csv, limit_bytes: int) -> Sniffed:
     file_encoding, encoding_open, notes = _encoding(head, path)
     codec = encoding.UTF8 if head.recoded else file_encoding
     offset, pinned = _preamble(head.text, job)
-    line = 1 + len(twin.LINE_END.findall(head.text, 0, offset))
     comment = (pinned.comment or "").encode(codec, "replace")
+    offset = _after_long_gap(head.text, offset, comment)
+    line = 1 + len(twin.LINE_END.findall(head.text, 0, offset))
     sample = syntax.Sample(head.text[offset:], head.final, comment)
     found = syntax.detect(sample, pinned, path)
     top = _top(sample, found, codec, line, path)
