@@ -51,7 +51,9 @@ def _plain(recipe: Recipe, table: Table) -> pa.Array | None:
     if cast is None:
         return values.as_bytes(table.column(key).leaf)
     parsed = table.parse(key, False, cast)
-    return None if parsed.found & f.MISFIT else parsed.values
+    if parsed.found & f.MISFIT:
+        return None
+    return table.blank if recipe.kind == "empty" else parsed.values
 
 
 def _as_key(recipe: Recipe, leaf: pa.Array) -> pa.Array:

@@ -43,7 +43,7 @@ ADDRESS = 1 << 31  # 192.168.100.200: a number only where other values show a de
 # What only a column shows, or a type in Parquet.
 MOSTLY_PARSED = 1 << 32  # Half the values of some batch were numbers or times.
 LISTED = 1 << 33  # Its cells are lists in brackets.
-SEMICOLONS = 1 << 34  # The delimiter of a file in which MAYBE_POINT or MAYBE_COMMA stood.
+SEMICOLONS = 1 << 34  # The delimiter of a file in which its numbers had MARKS.
 COMMAS = 1 << 35
 STRING = 1 << 36
 BINARY = 1 << 37

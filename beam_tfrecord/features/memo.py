@@ -1,11 +1,15 @@
 """Remembers what was worked out from objects that are too large to hash for every batch."""
 
 import functools
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Room for what each worker thread has now, and had before.
+FOR_ALL_WORKERS = 4 + 2 * (os.cpu_count() or 1)
 
 
 def by_identity(most: int) -> Callable[[Function], Function]:

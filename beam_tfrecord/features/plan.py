@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from beam_tfrecord.features import forms as f
 from beam_tfrecord.features.cells import Cast
 from beam_tfrecord.features.evidence import Types
-from beam_tfrecord.features.memo import by_identity
+from beam_tfrecord.features.memo import FOR_ALL_WORKERS, by_identity
 from beam_tfrecord.features.reading import TEXTS, Reading, verdicts
 from beam_tfrecord.features.recipe import Recipe, cast_of, recipe_of
 from beam_tfrecord.features.spec import Spec
@@ -54,7 +54,7 @@ def _is_plain(spec: Spec, recipe: Recipe) -> bool:
     has_options = not resolved.feature.model_fields_set <= {"type", "column"}
     if has_options or resolved.section == "keys" or resolved.has_steps or recipe.listed:
         return False
-    return recipe.kind not in ("uint", "empty") and not spec.sources[resolved.sources[0]].depth
+    return recipe.kind != "uint" and not spec.sources[resolved.sources[0]].depth
 
 
 def _needs_evidence(spec: Spec, types: Types, key: str, reading: Reading) -> bool:
@@ -64,7 +64,7 @@ def _needs_evidence(spec: Spec, types: Types, key: str, reading: Reading) -> boo
     return bool(uses - {"any"} if reading.kind in TEXTS and not may_be_numbers else uses)
 
 
-@by_identity(16)
+@by_identity(FOR_ALL_WORKERS)
 def plan_of(spec: Spec, types: Types) -> Plan:
     readings = {key: verdict.reading for key, verdict in verdicts(spec, types).items()}
     recipes = [(name, recipe_of(spec, each, readings)) for name, each in spec.everything()]

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from beam_tfrecord.features import forms as f
 from beam_tfrecord.features.evidence import Evidence, Stored, Types
-from beam_tfrecord.features.memo import by_identity
+from beam_tfrecord.features.memo import FOR_ALL_WORKERS, by_identity
 from beam_tfrecord.features.spec import Parse, Spec
 
 NUMBERS = ("bool", "int", "uint", "float")
@@ -212,7 +212,7 @@ def _stored_forms(stored: Stored | None) -> int:
     return others | {".": f.POINT, ",": f.COMMA}.get(stored.decimal or "", 0)
 
 
-@by_identity(16)
+@by_identity(FOR_ALL_WORKERS)
 def verdicts(spec: Spec, types: Types) -> dict[str, Verdict]:
     """Judges each source by itself, and then with the help of those that are not text."""
     alone = Rules(spec.csv.decimal, spec.csv.thousands, spec.csv.date_order)

@@ -27,6 +27,7 @@ _OTHER_TIMES = {
     "time": f.DATE | f.DURATION,
     "duration": f.DATE | f.TIME,
 }
+_TRUTHS = {"true", "false", "0", "1"}
 _NOT_INFERRED = f.ZEROS | f.CODE | f.YES_NO
 
 
@@ -71,6 +72,8 @@ def _kind_of_texts(texts: tuple[str, ...], column_kind: str, order: str | None) 
     if found & f.NA:  # As a default, NaN is a float, and NA is text.
         is_nan = all(text.lower() == "nan" for text in texts)
         return "float" if is_nan else "text"
+    if (column_kind, kind) == ("empty", "date"):  # Later values may have a time of day.
+        return "timestamp"
     return column_kind if column_kind in TIMES and kind == "int" else kind
 
 
@@ -96,6 +99,10 @@ def column_kind(resolved: Resolved, readings: Mapping[str, Reading]) -> str:
 
 def kind_of(resolved: Resolved, readings: Mapping[str, Reading]) -> str:
     kind = column_kind(resolved, readings)
+    if kind == "bool" and {text.lower() for text in given_texts(resolved)} <= _TRUTHS:
+        return kind
+    if kind == "bool" and resolved.parse == "int64":
+        return "int"
     if resolved.parse not in ("any", "number") or kind in TEXTS:
         return kind
     if texts := given_texts(resolved) or (resolved.cutoffs if kind == "empty" else ()):

@@ -37,6 +37,7 @@ _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _BASES = {"table": ", as the other columns show", "delimiter": ", going by the delimiter alone"}
 _SPELLED_OUT = 3  # Columns for each topic; the rest are only named.
 _AMOUNT = r"[-+−]?\d[\d.,' ]*"
+_AMOUNT_FIRST = re.compile(r"\W*\d")  # Such a cell holds a value: it is no marker.
 _DECORATED = re.compile(
     rf"\s*(?:[-+]?[$€£¥₹] ?{_AMOUNT}|\([$€£¥₹]?{_AMOUNT}\)"
     rf"|{_AMOUNT}[-%$€£¥₹°]|{_AMOUNT} [^\W\d][\w/°]{{0,3}})\s*"
@@ -87,7 +88,7 @@ def _on_text(spec: Spec, evidence: Evidence, verdict: Verdict, recipe: Recipe) -
     elif forms & f.MOSTLY_PARSED:
         numeric = verdict.whole.numeric or "int"
         text = f"holds {NOUNS.get(numeric, 'numbers')}, but is text because of {_cite(cause)}"
-        if cause and isinstance(cause.value, str) and cause.forms & f.TEXT:
+        if cause and cause.forms & f.TEXT and not _AMOUNT_FIRST.match(str(cause.value)):
             markers = [*spec.csv.null_values, cause.value]
             text += "; to read that as missing: " + set_flag("input.csv.null_values", markers)
         if can_declare:
@@ -149,7 +150,7 @@ def _on_values(evidence: Evidence, verdict: Verdict, recipe: Recipe) -> Iterator
         yield _Remark("read as lists", f"is read as lists, as in {_shown(evidence, f.LISTED)}")
     if resolved.parse != "any":
         return
-    if verdict.whole.kind == "int" and forms & f.REAL:
+    if verdict.whole.kind == "int" and forms & f.REAL and not verdict.whole.strict:
         text = "is int64: its floats are all whole, and float32 would change "
         yield _Remark(
             "int64, as their floats are large and whole", text + _shown(evidence, f.LOSSY)

@@ -214,7 +214,8 @@ class _Resolver:
             nesting = () if made.has_steps or len(shape) == 1 else shape
             key, depth = self.source(column, made.parse, brackets=nesting), 1
         else:
-            asks = made.parse in ("int64", "float", "number") and bool(feature.type or feature.raw)
+            is_numeric = made.parse in ("int64", "float", "number", "time")
+            asks = is_numeric and bool(feature.type or feature.raw)
             key = self.source(column, made.parse, asks and is_text and not depth)
         if made.has_steps:
             depth, own = max(depth - 1, 0), own[1:]

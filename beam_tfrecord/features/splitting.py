@@ -141,4 +141,6 @@ def by_brackets(leaf: pa.Array, shape: tuple[int, ...] = ()) -> Nested:
         arrays.to_numpy(pc.or_(pc.match_substring(whole, '"'), pc.match_substring(whole, "'")))
         & is_list
     )
-    return _with_literals(lists, whole, odd) if odd.any() else lists
+    lists = _with_literals(lists, whole, odd) if odd.any() else lists
+    is_binary = cells.type_forms(leaf.type) == f.BINARY
+    return lists.holding(lists.leaf.view(pa.large_binary())) if is_binary else lists

@@ -1,5 +1,6 @@
 """A batch's columns under some readings: each is taken apart, and parsed, once."""
 
+import functools
 from collections.abc import Iterable, Mapping
 
 import pyarrow as pa
@@ -64,6 +65,11 @@ class Table:
         self._columns[key, listed, markers] = column
         return column
 
+    @functools.cached_property
+    def blank(self) -> pa.Array:
+        """The feature of a column that has had no value."""
+        return pa.nulls(self.batch.rows, pa.large_binary())
+
     def is_untyped(self, key: str) -> bool:
         source = self.spec.sources[key]
         is_split = source.separator or source.brackets is not None
@@ -120,6 +126,10 @@ class Table:
             wanted, new = wanted & ~forms, new & ~forms
         return [*witnesses, Witness(new, None, self.batch.path)] if new else witnesses
 
+    def _evidence(self, parsed: Parsed) -> int:
+        delimiter = self.batch.delimiter if parsed.found & f.MARKS else None
+        return parsed.found & ~_NOT_EVIDENCE | _DELIMITERS.get(delimiter or "", 0)
+
     def _examine(self, key: str, listed: bool, cast: Cast | None) -> Evidence | None:
         """What a source adds to the evidence, if anything."""
         known, leaf = self.types.of(key), self.column(key, listed, cast is not None).leaf
@@ -129,9 +139,7 @@ class Table:
         has_values = leaf.null_count < len(leaf)
         found = promised if has_values else 0
         if cast and has_values:
-            found |= self.parse(key, listed, cast).found & ~_NOT_EVIDENCE
-        if found & f.MARKS:
-            found |= _DELIMITERS.get(self.batch.delimiter or "", 0)
+            found |= self._evidence(self.parse(key, listed, cast))
         new = found & ~known.forms
         if not new and not promised & ~known.promised:
             return None
@@ -164,9 +172,7 @@ class Table:
         if cast is None:
             return True
         parsed = self._parsed.get((key, listed, cast))
-        if parsed is None or parsed.found & f.MARKS:  # Then the delimiter is evidence too.
-            return False
-        return not parsed.found & ~_NOT_EVIDENCE & ~known.forms
+        return parsed is not None and not self._evidence(parsed) & ~known.forms
 
     def observe(self, watched: Mapping[str, tuple[bool, Cast | None]]) -> Types:
         """Adds this batch to the evidence. `watched` is as in `Plan`."""

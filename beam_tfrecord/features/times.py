@@ -129,13 +129,14 @@ def _respelled(texts: pa.Array, layout: str) -> pa.Array:
 
 
 def _respelled_by_python(texts: pa.Array, layout: str) -> pa.Array:
-    def iso(text: str) -> bytes | None:
+    def iso(cell: bytes) -> bytes | None:
         try:
+            text = cell.decode()
             return datetime.datetime.strptime(text.strip(), _expanded(layout)).isoformat().encode()
         except (ValueError, re.error):
             return None
 
-    encoded = texts.dictionary_encode()
+    encoded = texts.view(pa.large_binary()).dictionary_encode()
     return arrays.from_bytes(list(map(iso, encoded.dictionary.to_pylist()))).take(encoded.indices)
 
 

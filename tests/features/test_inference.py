@@ -130,6 +130,12 @@ def test_parquet_types(either_backend, array, expected, meaning):
     assert (result.info["x"].meaning, result.bad, result.warnings) == (meaning, {}, ())
 
 
+def test_a_default_that_is_no_boolean_makes_integers():
+    for declared in ({}, {"type": "int64"}):
+        meanings = [one(["true", ""], declared | {"default": d}).info["x"].meaning for d in (0, -1)]
+        assert meanings == ["bool", None]
+
+
 def test_times_that_microseconds_cannot_hold():
     assert "too far from 1970" in one(pa.array([2**62], pa.timestamp("ms"))).bad[0]
     for cells in (pa.array([1001], pa.timestamp("ns")), ["1970-01-01 00:00:00.000001001"]):
