@@ -75,6 +75,7 @@ class Bench:
         self.round = 0
         self.results: dict[tuple[str, str], Result] = {}
         self.checked: list[str] = []
+        self._warm_peers: set[str] = set()
         self.scratch = HOME / f"scratch-{os.getpid()}"
         self.output = self.scratch / "out"
 
@@ -93,6 +94,8 @@ class Bench:
         # An output is deleted at once, so one that was not wanted for a check is made again.
         if len(result.samples) >= due and (result.fingerprint or not check):
             return result
+        if isinstance(data, Data):  # Everybody finds the input in the page cache.
+            subprocess.run(["cat", *data.folder().iterdir()], stdout=subprocess.DEVNULL, check=True)
         os.sync()  # Nobody pays for the writes of the run before.
         usage = measure(command, cores or self.cores, ENVIRONMENT)
         print(f"{usage.wall:7.2f} s  {data}: {who}", file=sys.stderr)
@@ -125,6 +128,10 @@ class Bench:
 
     def _peer(self, name, data, arguments, check):
         script = [PEERS_PYTHON, "-m", f"benchmarks.peers.{name}"]
+        if name not in self._warm_peers:  # Its libraries are not timed coming from the disk.
+            untimed(*script, replace(data, rows=2 * TINY_ROWS).folder(), self.output)
+            shutil.rmtree(self.output)
+            self._warm_peers.add(name)
         command = [*script, data.folder(), self.output, *arguments]
         return self.run(data, " ".join([name, *arguments]), command, is_peer=True, check=check)
 

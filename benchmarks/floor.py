@@ -32,9 +32,10 @@ def main(source, output, row_bytes, shard_bytes):
     def convert(path):
         batches, number = decode.batches(path), 0
         stem = Path(output, Path(path).stem)
-        while write_shard(f"{stem}-{number}", batches, float(row_bytes), float(shard_bytes)):
+        while write_shard(f"{stem}-{number}.tfrecord", batches, *sizes):
             number += 1
 
+    sizes = float(row_bytes), float(shard_bytes)
     os.makedirs(output)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         list(pool.map(convert, decode.files(source)))

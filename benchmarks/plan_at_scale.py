@@ -8,9 +8,10 @@ import collections
 import io
 import multiprocessing
 import os
-import resource
+import re
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -105,7 +106,10 @@ def make_file(suffix):
 
 
 def peak_mb():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    """Since the last call."""
+    peak_kib = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    Path("/proc/self/clear_refs").write_text("5")
+    return int(peak_kib) * 1024 / 1e6
 
 
 def plan(content, files, suffix, shuffle):
@@ -121,7 +125,8 @@ def plan(content, files, suffix, shuffle):
         input={"paths": ["gs://simulated/in"]},
         output={"path": "gs://simulated/out", "shuffle": shuffle},
     )
-    before, start = peak_mb(), time.perf_counter()
+    peak_mb()  # Forgets what it took to receive the file.
+    before, start, cpu = peak_mb(), time.perf_counter(), time.process_time()
     with runners.open_pipeline(runners.parse_options(DATAFLOW), None) as pipeline:
         planned = plan_conversion(job)
         _ = pipeline | ConvertToTFRecord._planned(planned)
@@ -131,7 +136,7 @@ def plan(content, files, suffix, shuffle):
         f"{files:,} {suffix}, {files * len(content) / 1e12:.1f} TB",
         "shuffled" if shuffle else "plain",
         f"{len(planned.units):,}",
-        f"{time.perf_counter() - start:.0f} s",
+        f"{time.perf_counter() - start:.0f} s ({time.process_time() - cpu:.0f} s of CPU)",
         f"{peak_mb() - before:,.0f} MB",
         ", ".join(f"{counts[call]:,} {call}" for call in ("list", "head", "get", "put")),
         f"{counts['fetched'] / 1e6:,.0f} MB",
