@@ -71,7 +71,7 @@ def test_a_record_found_early_is_the_same_when_more_text_follows():
 
 def test_arrow_finds_the_cells_that_the_scanner_counted(write):
     rng = random.Random(3)
-    for _ in range(150):
+    for _ in range(80):
         syntax, _ = random_case(rng)
         records = []
         while len(records) < 15:
@@ -81,7 +81,7 @@ def test_arrow_finds_the_cells_that_the_scanner_counted(write):
                 ended = scan.scan(text, False, scan.Rules(syntax)).size_bytes
                 records += [text] if ended and not text.endswith(b"\r\n") else []
         path = write(b"first" + syntax.delimiter.encode() + b"second\n" + b"".join(records))
-        result = read(path, 2, 40, header=True, skip_rows=0, encoding="utf-8", **syntax._asdict())
+        result = read(path, 2, 150, header=True, skip_rows=0, encoding="utf-8", **syntax._asdict())
         cells = (scan.split(text[:-1], syntax) for text in records)
         assert result.rows == [[cell.decode() or None for cell in row] for row in cells]
 

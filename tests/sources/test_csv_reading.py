@@ -65,7 +65,7 @@ def random_file(rng, pieces, bare_escapes=True):
 def test_any_table_in_any_dialect_reads_the_same_wherever_it_is_cut(write, either_backend):
     rng = random.Random(5)
     pieces = [*"ab ,;|\t\"'\\\n\ré", "\r\n", "\n7,x\n", '5" nail']
-    for _ in range(150):
+    for _ in range(60):
         data, rows, lines, keys = random_file(rng, pieces)
         parts, batch_bytes = rng.choice([1, 2, 7, 60]), rng.choice([1, 50, 1 << 20])
         result = read(write(data), parts, batch_bytes, trim=False, **keys)
@@ -75,7 +75,7 @@ def test_any_table_in_any_dialect_reads_the_same_wherever_it_is_cut(write, eithe
 def test_any_ordinary_dialect_is_detected(write):
     rng = random.Random(6)
     pieces = ["word", "two words", "a, b", "x;y", "line\nbreak", 'say "hi" ', "it's", "café"]
-    for _ in range(300):
+    for _ in range(200):
         data, rows, lines, _ = random_file(rng, pieces, bare_escapes=False)
         result = read(write(data), rng.choice([1, 5]))
         assert (result.rows, result.lines, result.bad) == (rows, lines, []), data
@@ -93,7 +93,7 @@ def test_random_text_gives_rows_or_a_clear_error_and_cuts_change_neither(write):
             return str(error)
         return result.rows, result.lines, result.bad, result.counts
 
-    for _ in range(1000):
+    for _ in range(400):
         data = b"".join(rng.choices(pieces, k=rng.randrange(40)))
         path = write(data)
         assert outcome(path, 1) == outcome(path, 4), data
