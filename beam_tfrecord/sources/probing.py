@@ -93,18 +93,20 @@ def _fetch(entry: Entry, input: Input, limit_bytes: int) -> sniff.Head | bytes:
         return sniff.read_head(file, first, entry, input.csv, limit_bytes)
 
 
-def _in_order(work: Callable[[Entry], _Result], entries: Sequence[Entry]) -> Iterator[_Result]:
-    """Does the work on threads, only a little ahead of the caller."""
-    remote = any(storage.is_remote(entry.path) for entry in entries)
-    threads = _REMOTE_THREADS if remote else _LOCAL_THREADS
+def _in_order(
+    pool: ThreadPoolExecutor, ahead: int, work: Callable[[Entry], _Result], entries: Sequence[Entry]
+) -> Iterator[_Result]:
+    """Does the work only a little ahead of the caller.
+
+    The caller owns the pool: a generator that joined threads could deadlock when it is collected.
+    """
     pending: deque[Future[_Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for entry in entries:
-            pending.append(pool.submit(work, entry))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
+    for entry in entries:
+        pending.append(pool.submit(work, entry))
+        if len(pending) > ahead:
             yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
 
 
 class _Prober:
@@ -238,8 +240,11 @@ def probe(found: Sequence[Found], input: Input, max_record_size: int) -> Table:
     found = [item for item in found if item.entry.path not in bystanders]
     prober = _Prober(input, paths, max_record_size)
     entries = [item.entry for item in found]
-    fetched = _in_order(lambda entry: _fetch(entry, input, max_record_size), entries)
-    sources = tuple(map(prober.add, found, fetched))
+    remote = any(storage.is_remote(entry.path) for entry in entries)
+    threads = _REMOTE_THREADS if remote else _LOCAL_THREADS
+    with ThreadPoolExecutor(threads) as pool:
+        fetched = _in_order(pool, 2 * threads, lambda e: _fetch(e, input, max_record_size), entries)
+        sources = tuple(map(prober.add, found, fetched))
     _check_strangers(sources, paths)
     _check_headers(sources, input)
     layouts = tuple(layout for layout in prober.layouts.values() if layout.file.columns)

@@ -138,13 +138,15 @@ class Reading:
         )
         folders = {name: value for name, value in segment.folders if name in columns}
         self._batches = _batches(self._reader, segment, folders, threads)
-        if threads and segment.dialect:  # Arrow has no second thread for inflating or dividing.
-            self._batches = _one_ahead(self._batches)
+        # Arrow has no second thread for inflating or dividing CSV.
+        self._thread = ThreadPoolExecutor(1) if threads and segment.dialect else None
 
     def __iter__(self) -> Iterator[Batch]:
-        return self._batches
+        return _one_ahead(self._thread, self._batches) if self._thread else self._batches
 
     def close(self) -> None:
+        if self._thread:
+            self._thread.shutdown()
         self._batches.close()
 
     @property
@@ -167,13 +169,13 @@ def _batches(
     _check_unchanged(segment)
 
 
-def _one_ahead(batches: Generator[Batch, None, None]) -> Generator[Batch, None, None]:
+def _one_ahead(thread: ThreadPoolExecutor, batches: Iterator[Batch]) -> Iterator[Batch]:
     """Reads the next batch on a thread while the caller works on this one."""
-    with contextlib.closing(batches), ThreadPoolExecutor(1) as thread:
+    coming = thread.submit(next, batches, None)
+    while batch := coming.result():
         coming = thread.submit(next, batches, None)
-        while batch := coming.result():
-            coming = thread.submit(next, batches, None)
-            yield batch
+        yield batch
+    thread.shutdown()
 
 
 def read(
