@@ -8,7 +8,7 @@ import pyarrow.parquet
 
 import beam_tfrecord as bt
 
-FILE_ROWS = 3500
+FILE_ROWS = 6000  # Enough for every kind of job to have four units.
 ROWS = 4 * FILE_ROWS
 USERS = 300
 
@@ -42,7 +42,7 @@ def table_file(number):
     if suffix == "csv":
         pyarrow.csv.write_csv(pa.table(columns), sink)
     else:
-        pyarrow.parquet.write_table(pa.table(columns), sink, row_group_size=2000)
+        pyarrow.parquet.write_table(pa.table(columns), sink, row_group_size=3000)
     return f"part-{number}.{suffix}", sink.getvalue().to_pybytes()
 
 
