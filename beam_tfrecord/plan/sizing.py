@@ -12,8 +12,10 @@ from beam_tfrecord.writing.layout import DEFAULT_SHARDS, SMALLEST_DEFAULT_BYTES,
 from beam_tfrecord.writing.model import Sizes, Unit
 from beam_tfrecord.writing.spill import MOST_BUCKETS, SORT_BYTES
 
-_BATCH_RECORD_BYTES = 8 << 20
-_BATCH_BYTES = (1 << 12, 4 << 20)
+# The records of a batch. A wide table needs more, since each column of a batch has a fixed cost.
+_BATCH_RECORD_BYTES = (8 << 20, 48 << 20)
+_BATCH_RECORD_BYTES_A_COLUMN = 1 << 16
+_BATCH_BYTES = (1 << 12, 8 << 20)
 _BLOCK_BYTES = 1 << 20
 _SMALLEST_COUNTED_BLOCK_BYTES = 1 << 16
 _SMALLEST_UNIT_BYTES = 1 << 16
@@ -86,15 +88,34 @@ def _buckets(shards: int, exchanged_bytes: float) -> tuple[int, int]:
     return math.ceil(shards / parts), parts
 
 
-def cut(job: Job, files: Sequence[table.SourceFile], growth: Mapping[str, Growth]) -> Cutting:
+def _within(value: float, bounds: tuple[int, int]) -> int:
+    return int(min(max(value, bounds[0]), bounds[1]))
+
+
+def _block_bytes(job: Job, by_split: Mapping[str | None, float]) -> int:
+    """Small enough that whole blocks can make even shards."""
+    if job.output.shard_size:
+        return _within(job.output.shard_size / 8, (1, _BLOCK_BYTES))
+    if job.output.num_shards:
+        shard_bytes = min(by_split.values(), default=0) / job.output.num_shards
+        return _within(shard_bytes / 16, (_SMALLEST_COUNTED_BLOCK_BYTES, _BLOCK_BYTES))
+    return _BLOCK_BYTES
+
+
+def _batch_bytes(columns: int, growth: float) -> int:
+    record_bytes = _within(columns * _BATCH_RECORD_BYTES_A_COLUMN, _BATCH_RECORD_BYTES)
+    return _within(record_bytes / max(growth, 2), _BATCH_BYTES)
+
+
+def cut(
+    job: Job, files: Sequence[table.SourceFile], growth: Mapping[str, Growth], columns: int
+) -> Cutting:
     by_files: dict[str | None, float] = collections.defaultdict(lambda: 1.0)
-    by_split: dict[str | None, float] = collections.defaultdict(float)
-    exchanged = 0.0
     for file in files:
         by_files[file.split] += file.weight * growth[file.format].records
-        exchanged += file.weight * growth[file.format].exchanged
     total = sum(by_files.values()) or 1.0
-    aims = {}
+    by_split: dict[str | None, float] = collections.defaultdict(float)
+    aims = {}  # The records that give one shard of the largest split.
     for file_split, size in by_files.items():
         shares = _shares(job, file_split)
         aims[file_split] = size / _shards(job, size * max(shares.values()), total)
@@ -103,28 +124,12 @@ def cut(job: Job, files: Sequence[table.SourceFile], growth: Mapping[str, Growth
     unit_bytes = {split: _unit_bytes(aim, total) for split, aim in aims.items()}
     buckets = {}
     if job.group or job.output.shuffle:
+        exchanged = sum(file.weight * growth[file.format].exchanged for file in files)
         for split, size in {None: total, **by_split}.items():
             buckets[split] = _buckets(_shards(job, size, total), exchanged * size / total)
-        unit_bytes = dict.fromkeys(aims, default_shard_bytes(exchanged) * total / max(exchanged, 1))
-        unit_bytes = {
-            s: min(size, max(aims[s], _SMALLEST_UNIT_BYTES)) for s, size in unit_bytes.items()
-        }
     units = tuple(
         Unit(index, tuple(segments), max(round(size / aims[segments[0].split]), 1))
         for index, (segments, size) in enumerate(_pack(files, growth, unit_bytes))
     )
-    weight = sum(file.weight for file in files) or 1
-    batch_bytes = min(
-        max(int(_BATCH_RECORD_BYTES * weight / total), _BATCH_BYTES[0]), _BATCH_BYTES[1]
-    )
+    batch_bytes = _batch_bytes(columns, total / (sum(file.weight for file in files) or 1))
     return Cutting(units, Sizes(batch_bytes, _block_bytes(job, by_split), buckets), round(total))
-
-
-def _block_bytes(job: Job, by_split: Mapping[str | None, float]) -> int:
-    """Small enough that whole blocks can make even shards."""
-    if job.output.shard_size:
-        return min(max(job.output.shard_size // 8, 1), _BLOCK_BYTES)
-    if job.output.num_shards:
-        shard_bytes = min(by_split.values(), default=0) / job.output.num_shards
-        return int(min(max(shard_bytes / 16, _SMALLEST_COUNTED_BLOCK_BYTES), _BLOCK_BYTES))
-    return _BLOCK_BYTES

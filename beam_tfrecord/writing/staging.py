@@ -19,6 +19,7 @@ import crc32c
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import Error
+from beam_tfrecord.storage.bulk import BulkWriter
 
 CHUNK_BYTES = 1 << 20
 
@@ -34,7 +35,7 @@ class Staged(NamedTuple):
 class Sink:
     """A file being written, with its size and checksum so far."""
 
-    def __init__(self, path: str, file: BinaryIO) -> None:
+    def __init__(self, path: str, file: BinaryIO | BulkWriter) -> None:
         self._path = path
         self._file = file
         self._crc32c = 0
@@ -53,8 +54,9 @@ class Sink:
 def create(folder: str, kind: str, durable: bool = False) -> Iterator[Sink]:
     """A new file under a name of its own, so that two tries at one unit never meet."""
     path = storage.join(folder, f"{kind}-{uuid.uuid4().hex}")
-    with storage.create(path, durable) as file:
-        yield Sink(path, file)
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(storage.create(path, durable))
+        yield Sink(path, file if storage.is_remote(path) else stack.enter_context(BulkWriter(file)))
 
 
 def write(folder: str, kind: str, data: bytes, durable: bool = False) -> Staged:

@@ -1,0 +1,91 @@
+"""Writes large local files in the background, and past the page cache where Linux can.
+
+A shard must reach the disk anyway. Written directly it costs a tenth of the CPU time, pushes
+nothing out of the cache, and is on the disk by the time that it is synced.
+"""
+
+import errno
+import mmap
+import os
+import sys
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, BinaryIO
+
+import numpy as np
+
+_BUFFER_BYTES = 4 << 20  # A multiple of any block size.
+_HANDOVER_BYTES = 2 << 20
+
+
+def _set_direct(descriptor: int, direct: bool) -> bool:
+    """Returns whether writes are now direct; not every file system has them."""
+    if sys.platform != "linux":
+        return False
+    import fcntl
+
+    flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) & ~os.O_DIRECT
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | (os.O_DIRECT if direct else 0))
+    except OSError:
+        return False
+    return direct
+
+
+class BulkWriter:
+    """Writes to a new, empty file. What it is given must not change afterwards."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._held: list[Any] = []
+        self._held_bytes = 0
+        self._thread = ThreadPoolExecutor(1)
+        self._pending: Future[None] | None = None
+        self._is_direct = False
+        self._buffer = np.empty(0, np.uint8)
+        self._filled = 0
+
+    def __enter__(self) -> "BulkWriter":
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self._thread.shutdown()
+        if failure is None:
+            if self._pending:
+                self._pending.result()
+                self._is_direct = _set_direct(self._file.fileno(), False)  # The end is no block.
+                self._flush()
+            self._file.writelines(self._held)
+
+    def write(self, data: Any) -> None:
+        self._held.append(data)
+        self._held_bytes += len(data)
+        if self._held_bytes < _HANDOVER_BYTES:
+            return
+        if self._pending:
+            self._pending.result()
+        else:
+            self._buffer = np.frombuffer(mmap.mmap(-1, _BUFFER_BYTES), np.uint8)  # Aligned.
+            self._is_direct = _set_direct(self._file.fileno(), True)
+        self._pending = self._thread.submit(self._take, self._held)
+        self._held, self._held_bytes = [], 0
+
+    def _take(self, chunks: list[Any]) -> None:
+        while chunks:
+            data = np.frombuffer(chunks.pop(0), np.uint8)
+            while len(data):
+                size = min(len(data), _BUFFER_BYTES - self._filled)
+                self._buffer[self._filled : self._filled + size] = data[:size]
+                self._filled, data = self._filled + size, data[size:]
+                if self._filled == _BUFFER_BYTES:
+                    self._flush()
+
+    def _flush(self) -> None:
+        written = 0
+        while written < self._filled:
+            try:
+                written += os.write(self._file.fileno(), self._buffer[written : self._filled].data)
+            except OSError as error:
+                if error.errno != errno.EINVAL or not self._is_direct:
+                    raise
+                self._is_direct = _set_direct(self._file.fileno(), False)
+        self._filled = 0
