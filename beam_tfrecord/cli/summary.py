@@ -132,6 +132,20 @@ def _sizes_text(sizes: Mapping[str, int]) -> str:
     return f"{counts}, {size_text(sizes['bytes'])}"
 
 
+def _how_to_read(stored: manifest.Manifest, shown: str) -> str:
+    """A call that works as it stands: tensors, unless those need to be told what is missing."""
+    name, split = next((name, split) for name, split in stored.splits.items() if split.records)
+    chosen = [f"split={name!r}"] if len(stored.splits) > 1 else []
+    sections = ((stored.features, split.features), (stored.feature_lists, split.feature_lists))
+    has_gaps = any(
+        info.shape is not None and presence[feature].missing
+        for infos, presence in sections
+        for feature, info in infos.items()
+    )
+    call = f"to_arrow({''.join(chosen)})" if has_gaps else f"to_tf({', '.join(['256', *chosen])})"
+    return f"beam_tfrecord.Dataset({shown!r}).{call}"
+
+
 def of_run(job: Job, skipped: str | None, seconds: float, reused: int) -> Report:
     """`rows`, `records`, `shards` and `bytes` are this run's; `splits` is the whole dataset."""
     output = output_of(job)
@@ -155,13 +169,12 @@ def of_run(job: Job, skipped: str | None, seconds: float, reused: int) -> Report
     if list(by_split) != [UNSPLIT] or number > 1 or skipped:
         rows += [(name, _sizes_text(sizes)) for name, sizes in by_split.items()]
     if not skipped:
-        split = "" if len(by_split) == 1 else f", split={next(iter(by_split))!r}"
         rows += [
             *_feature_lines("features", stored.features),
             *_feature_lines("lists", stored.feature_lists),
             *([("warnings", f"{len(run.warnings)}, above")] if run.warnings else []),
             ("look", f"beam-tfrecord head {shlex.quote(shown)}"),
-            ("read", f"beam_tfrecord.Dataset({shown!r}).to_tf(256{split})"),
+            ("read", _how_to_read(stored, shown)),
         ]
     verb = "appended" if number > 1 else "wrote"
     headline = (

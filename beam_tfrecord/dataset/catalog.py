@@ -205,7 +205,7 @@ def _refuse_unfinished(folder: str) -> None:
     has_manifest = storage.stat(storage.join(folder, manifests.MANIFEST)) is not None
     if not has_manifest and manifests.is_being_written(folder):
         raise DataError(
-            f"{storage.display(folder)} is not complete: it is being written, or its run stopped",
+            f"{storage.display(folder)} has no manifest: it is being written, or its run stopped",
             "wait for that run, or start it again to finish the dataset",
         )
 
