@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+import pyarrow as pa
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 
 from beam_tfrecord import errors, storage
@@ -68,6 +69,7 @@ def _first_cause(error: BaseException, eye: Watch, engine: runners.Engine) -> Ba
 
 
 def _run(pipeline: beam.Pipeline, plan: Plan, launch: Launch) -> None:
+    pa.default_memory_pool().release_unused()  # Or the samples' memory would stay beside the run's.
     with watch.attached(plan.site.staging, launch.watch):
         try:
             runners.run(pipeline, launch.announce)

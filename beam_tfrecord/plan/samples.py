@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from beam_tfrecord import storage
 from beam_tfrecord.codec.encode import encode
 from beam_tfrecord.errors import Error
 from beam_tfrecord.features import arrays, groups, inference
@@ -49,8 +50,11 @@ def take(files: Sequence[table.SourceFile], spec: Spec, columns: Sequence[str]) 
             chosen |= {f.entry.path: f for f in [*spread, max(own, key=lambda f: f.weight)]}
     picked = [chosen[path] for path in sorted(chosen)]
     size = _PATH_SAMPLE_BYTES if spec.reads_files else _SAMPLE_BYTES
-    with ThreadPoolExecutor(2 * _FILES) as pool:
-        found = list(pool.map(lambda file: table.sample(file, columns, size), picked))
+    # A reader of Parquet holds a page of each column, so only a store's latency is worth threads.
+    is_remote = any(storage.is_remote(file.entry.path) for file in picked)
+    with ThreadPoolExecutor(_FILES) as pool:
+        read = pool.map if is_remote else map
+        found = list(read(lambda file: table.sample(file, columns, size), picked))
     return [Sample(file, *one) for file, one in zip(picked, found, strict=True) if one]
 
 

@@ -13,7 +13,7 @@ from beam_tfrecord.writing.model import Sizes, Unit
 from beam_tfrecord.writing.spill import MOST_BUCKETS, SORT_BYTES
 
 # The records of a batch. A wide table needs more, since each column of a batch has a fixed cost.
-_BATCH_RECORD_BYTES = (8 << 20, 48 << 20)
+_BATCH_RECORD_BYTES = (6 << 20, 48 << 20)
 _BATCH_RECORD_BYTES_A_COLUMN = 1 << 16
 _BATCH_BYTES = (1 << 12, 8 << 20)
 _BLOCK_BYTES = 1 << 20
