@@ -1,4 +1,5 @@
 import shlex
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,21 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def keep_to_loopback(event, arguments):
+    """Stops any library in this process before it looks up, or calls, another machine."""
+    if event == "socket.getaddrinfo":
+        host = arguments[0]
+    elif event == "socket.connect" and isinstance(arguments[1], tuple):
+        host = arguments[1][0]
+    else:
+        return
+    if host not in (None, "", "localhost", "127.0.0.1", "::1"):
+        raise OSError(f"a test tried to reach {host}")
+
+
+sys.addaudithook(keep_to_loopback)
 
 PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from beam_tfrecord.job.model import TRAIN, Job
@@ -16,8 +16,8 @@ from beam_tfrecord.writing.spill import MOST_BUCKETS, SORT_BYTES
 _BATCH_RECORD_BYTES = (6 << 20, 48 << 20)
 _BATCH_RECORD_BYTES_A_COLUMN = 1 << 16
 _BATCH_BYTES = (1 << 12, 8 << 20)
-_BLOCK_BYTES = 1 << 20
-_SMALLEST_COUNTED_BLOCK_BYTES = 1 << 16
+_BLOCK_BYTES = (1 << 16, 8 << 20)
+_BLOCKS_A_SHARD = 32
 _SMALLEST_UNIT_BYTES = 1 << 16
 _MOST_UNITS = 200_000
 _FILES_A_UNIT = 200  # Opening a file costs time even if it holds next to nothing.
@@ -92,14 +92,13 @@ def _within(value: float, bounds: tuple[int, int]) -> int:
     return int(min(max(value, bounds[0]), bounds[1]))
 
 
-def _block_bytes(job: Job, by_split: Mapping[str | None, float]) -> int:
-    """Small enough that whole blocks can make even shards."""
-    if job.output.shard_size:
-        return _within(job.output.shard_size / 8, (1, _BLOCK_BYTES))
+def _block_bytes(job: Job, split_bytes: Iterable[float], total_bytes: float) -> int:
+    """Small enough that whole blocks make even shards; large enough to compress, and to list."""
     if job.output.num_shards:
-        shard_bytes = min(by_split.values(), default=0) / job.output.num_shards
-        return _within(shard_bytes / 16, (_SMALLEST_COUNTED_BLOCK_BYTES, _BLOCK_BYTES))
-    return _BLOCK_BYTES
+        shard_bytes = min(split_bytes, default=0) / job.output.num_shards
+        return _within(shard_bytes / _BLOCKS_A_SHARD, _BLOCK_BYTES)
+    shard_bytes = job.output.shard_size or default_shard_bytes(total_bytes)
+    return min(_within(shard_bytes / _BLOCKS_A_SHARD, _BLOCK_BYTES), math.ceil(shard_bytes / 8))
 
 
 def _batch_bytes(columns: int, growth: float) -> int:
@@ -132,4 +131,5 @@ def cut(
         for index, (segments, size) in enumerate(_pack(files, growth, unit_bytes))
     )
     batch_bytes = _batch_bytes(columns, total / (sum(file.weight for file in files) or 1))
-    return Cutting(units, Sizes(batch_bytes, _block_bytes(job, by_split), buckets), round(total))
+    block_bytes = _block_bytes(job, by_split.values(), total)
+    return Cutting(units, Sizes(batch_bytes, block_bytes, buckets), round(total))
