@@ -107,10 +107,21 @@ class Manifest(_Model):
     source_schema: str = ""  # The source columns: an Arrow IPC schema in base64.
     columns: dict[str, Any] = {}  # How each source column is read; an append keeps to it.
     fitted: dict[str, Any] = {}
+    ready_records: bool = False  # Whether a program handed its records over already encoded.
     runs: tuple[Run, ...] = ()
 
     def all_files(self) -> list[File]:
         return [*(shard for split in self.splits.values() for shard in split.shards), *self.files]
+
+    def written_features(self) -> set[tuple[str, str]]:
+        """The section and name of each feature or list whose type some record shows."""
+        return {
+            (section, name)
+            for split in self.splits.values()
+            for section in ("features", "feature_lists")
+            for name, found in getattr(split, section).items()
+            if (found.missing < split.records if section == "features" else found.max_values)
+        }
 
     def to_bytes(self) -> bytes:
         fields = self.model_dump(mode="json", exclude_none=True)

@@ -1,5 +1,6 @@
 """Rows that do not fit the spec, and what to say of them."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -57,6 +58,11 @@ def fault_at(
     return Fault(distinct, column, firm, lambda row: of_row(row)[0], lambda row: of_row(row)[1])
 
 
+def may_be_marker(cell: str) -> bool:
+    """Whether to suggest reading a cell as missing. `$5` and `12 kg` hold a value."""
+    return len(cell) <= 80 and not re.match(r"\W*\d", cell)
+
+
 def _bad_spelling(spec: Spec, recipe: Recipe, form: int, refused: int) -> str | None:
     if form & refused & (f.MARKS | f.GROUP_OTHER | f.ADDRESS):
         mark = "comma" if refused & f.POINT else "point"
@@ -98,7 +104,7 @@ def misfit(
             hints.append("to read the column as floats: " + resolved.flag(type="float"))
         elif is_plain and form & (f.CODE | f.UNSIGNED) and not feature.computes:
             hints.append("to keep the column as text: " + resolved.flag(type="bytes"))
-    if in_csv and isinstance(value, str) and not hints and len(value) <= 80:
+    if in_csv and isinstance(value, str) and not hints and may_be_marker(value):
         markers = [*spec.csv.null_values, value]
         hints.append("to read it as missing:  " + set_flag("input.csv.null_values", markers))
     if stored and form & refused & (f.ZEROS | f.CODE):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_tfrecord.codec.encode import encode
-from beam_tfrecord.errors import DataError, show
+from beam_tfrecord.errors import DataError, feature_flag, show
 from beam_tfrecord.features import arrays
 from beam_tfrecord.features.build import Built, Fault
 from beam_tfrecord.features.description import FeatureInfo
@@ -42,15 +42,26 @@ def _columns(group: Group) -> list[str]:
     return list(dict.fromkeys([*group.key, *(name for name, _ in group.order())]))
 
 
+def _blurred(name: str, values: pa.Array) -> list[Fault]:
+    """The keys that 64 bits of float cannot tell from their neighbours."""
+    numbers, valid = arrays.to_numpy(values), arrays.validity(values)
+    rows = np.flatnonzero((np.abs(numbers) >= 2.0**53) & (True if valid is None else valid))
+    reason = "a key this large is not exact in a column of floats"
+    hint = "to group by its text: " + feature_flag(name, "bytes")
+    return [Fault(rows, name, False, lambda _: reason, lambda _: (hint,))] if len(rows) else []
+
+
 def faults(group: Group, built: Built) -> list[Fault]:
     """The rows that cannot be given a group, or a place in it."""
-    return [
-        fault
-        for name in _columns(group)
-        if built.keys[name].null_count or pa.types.is_floating(built.keys[name].type)
-        for purpose in ["it names the row's group" if name in group.key else "it orders the steps"]
-        for fault in missing_fault(name, built.keys[name], purpose)
-    ]
+    found = []
+    for name in _columns(group):
+        values, is_key = built.keys[name], name in group.key
+        if values.null_count:
+            purpose = "it names the row's group" if is_key else "it orders the steps"
+            found += missing_fault(name, values, purpose)
+        if is_key and pa.types.is_floating(values.type):
+            found += _blurred(name, values)
+    return found
 
 
 def _uniform(array: pa.Array) -> pa.Array:

@@ -50,7 +50,7 @@ class Verdict(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """What the job says, and the union of the forms in the table's numbers and dates."""
+    """What the job says, and the union of the forms in the table's numbers."""
 
     decimal: str | None
     thousands: str | None
@@ -64,13 +64,23 @@ def _style(forms: int) -> str | None:
     return "." if point and not comma else "," if comma and not point else None
 
 
+def _may_be_stray(forms: int, decimal: str) -> bool:
+    """Whether a mark that one odd value could have proved would turn 1.234 into a thousand."""
+    maybe, grouped = (
+        (f.MAYBE_POINT, f.GROUP_POINT) if decimal == "," else (f.MAYBE_COMMA, f.GROUP_COMMA)
+    )
+    semicolons, commas = bool(forms & f.SEMICOLONS), bool(forms & f.COMMAS)
+    is_usual = semicolons == (decimal == ",")
+    return bool(forms & maybe) and ((semicolons and commas) or not (is_usual or forms & grouped))
+
+
 def _decimal(forms: int, rules: Rules) -> tuple[str, Basis]:
     if given := rules.decimal or {",": ".", ".": ","}.get(rules.thousands or ""):
         return given, "job"
     if not forms & f.MARKS:
         return ".", "none"
     if own := _style(forms):
-        return own, "column"
+        return own, "open" if _may_be_stray(forms, own) else "column"
     semicolons, commas, maybe = forms & f.SEMICOLONS, forms & f.COMMAS, forms & f.MAYBE
     if forms & f.POINT_STYLE and forms & f.COMMA_STYLE:
         return _style(rules.table) or ("," if semicolons else "."), "open" if maybe else "none"
@@ -98,8 +108,6 @@ def _order(forms: int, rules: Rules) -> tuple[str | None, Basis]:
     possible = possible_orders(forms)
     if len(possible) == 1:
         return possible[0], "column"
-    if len(with_table := possible_orders(forms | rules.table)) == 1:
-        return with_table[0], "table"
     return (possible or ["dmy"])[0], "open" if forms & f.ORDERED else "none"
 
 
@@ -206,10 +214,7 @@ def is_parsed(reading: Reading) -> bool:
 
 
 def _stored_forms(stored: Stored | None) -> int:
-    if stored is None:
-        return 0
-    others = sum(f.NOT_ORDER.values()) - f.NOT_ORDER[stored.date_order] if stored.date_order else 0
-    return others | {".": f.POINT, ",": f.COMMA}.get(stored.decimal or "", 0)
+    return {".": f.POINT, ",": f.COMMA}.get((stored and stored.decimal) or "", 0)
 
 
 @by_identity(FOR_ALL_WORKERS)
@@ -224,7 +229,7 @@ def verdicts(spec: Spec, types: Types) -> dict[str, Verdict]:
     for _, forms, uses, stored in cases:
         if is_parsed(judge(forms, uses, alone, stored).reading):
             table |= forms & (f.POINT_STYLE | f.COMMA_STYLE) if _style(forms) else 0
-            table |= (forms & f.ORDERS if possible_orders(forms) else 0) | _stored_forms(stored)
+            table |= _stored_forms(stored)
     rules = alone._replace(table=table)
     return {key: judge(forms, uses, rules, stored) for key, forms, uses, stored in cases}
 

@@ -8,6 +8,7 @@ from beam_tfrecord import storage
 from beam_tfrecord.errors import set_flag, show, show_some
 from beam_tfrecord.features import forms as f
 from beam_tfrecord.features.evidence import Evidence, Types, Witness
+from beam_tfrecord.features.faults import may_be_marker
 from beam_tfrecord.features.plan import plan_of
 from beam_tfrecord.features.reading import (
     TEXTS,
@@ -37,7 +38,6 @@ _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _BASES = {"table": ", as the other columns show", "delimiter": ", going by the delimiter alone"}
 _SPELLED_OUT = 3  # Columns for each topic; the rest are only named.
 _AMOUNT = r"[-+−]?\d[\d.,' ]*"
-_AMOUNT_FIRST = re.compile(r"\W*\d")  # Such a cell holds a value: it is no marker.
 _DECORATED = re.compile(
     rf"\s*(?:[-+]?[$€£¥₹] ?{_AMOUNT}|\([$€£¥₹]?{_AMOUNT}\)"
     rf"|{_AMOUNT}[-%$€£¥₹°]|{_AMOUNT} [^\W\d][\w/°]{{0,3}})\s*"
@@ -88,7 +88,10 @@ def _on_text(spec: Spec, evidence: Evidence, verdict: Verdict, recipe: Recipe) -
     elif forms & f.MOSTLY_PARSED:
         numeric = verdict.whole.numeric or "int"
         text = f"holds {NOUNS.get(numeric, 'numbers')}, but is text because of {_cite(cause)}"
-        if cause and cause.forms & f.TEXT and not _AMOUNT_FIRST.match(str(cause.value)):
+        if forms & f.BOOL and forms & f.NUMBER and not forms & f.WORDS:
+            text = f"mixes booleans and numbers, so it is text; see {_cite(cause)}"
+        is_cell = cause and cause.forms & f.TEXT and not forms & f.STRING
+        if cause and is_cell and may_be_marker(str(cause.value)):
             markers = [*spec.csv.null_values, cause.value]
             text += "; to read that as missing: " + set_flag("input.csv.null_values", markers)
         if can_declare:
@@ -121,16 +124,19 @@ def _on_spelling(evidence: Evidence, verdict: Verdict) -> Iterator[_Remark]:
                     "input.csv.decimal", "." if is_comma else ","
                 )
             yield _Remark(f"read with {what}", text, basis == "delimiter")
-    if whole.order and verdict.order_basis in ("column", "table"):
-        order, why = _ORDERS[whole.order], _BASES.get(verdict.order_basis, "")
-        yield _Remark(f"dates with the {order}", f"has dates with the {order}{why}")
+    if whole.order and verdict.order_basis == "column":
+        order = _ORDERS[whole.order]
+        yield _Remark(f"dates with the {order}", f"has dates with the {order}")
 
 
 def _on_values(evidence: Evidence, verdict: Verdict, recipe: Recipe) -> Iterator[_Remark]:
-    resolved, forms, cast = recipe.resolved, verdict.forms, recipe.casts[0]
-    if cast and cast.want == f.WANT_FLOAT32 and forms & f.LOSSY:
+    resolved, forms = recipe.resolved, verdict.forms
+    feature = resolved.feature
+    is_rescaled = feature.log1p or feature.scale or feature.boundaries
+    narrows = feature.raw in (None, "float32") and resolved.section != "keys" and not is_rescaled
+    if recipe.kind == "float" and narrows and forms & f.LOSSY:
         text = f"has whole numbers that float32 changes, such as {_cite(evidence.witness(f.LOSSY))}"
-        text += "; to keep them: " + resolved.flag(raw="float64")
+        text += "; to keep those of up to 15 digits: " + resolved.flag(raw="float64")
         yield _Remark("changed by float32; raw: float64 keeps whole numbers", text, True)
     if (
         recipe.kind in TIMES

@@ -108,7 +108,9 @@ class Table:
             return known
         source, leaf = self.spec.sources[key], self.column(key, listed, True).leaf
         leaf = cells.with_known_separator(leaf, self.spec.csv.thousands)
-        padded = f.ZEROS if source.column in self.batch.from_folders else 0
+        # A folder's hour=07 is a number. Its zip=00123 is a code, as in a cell.
+        is_folder = source.column in self.batch.from_folders and len(leaf)
+        padded = f.ZEROS if is_folder and len(str(arrays.value_at(leaf, 0))) <= 2 else 0
         lenient = cast._replace(refused=cast.refused & ~padded)
         parsed = cells.parse(leaf, lenient, forms, self._is_mixed(key))
         parsed = self._parsed[key, listed, cast] = parsed._replace(found=parsed.found & ~padded)

@@ -16,7 +16,7 @@ from beam_tfrecord.sources.model import Batch
 
 
 def of_columns(spec: Spec) -> Spec:
-    """Reads the columns of an inferred spec as keys are read: exactly, with no rounding."""
+    """Reads the columns of an inferred spec as keys are read: floats in all 64 bits."""
     keys = {
         resolved.columns[0]: dataclasses.replace(resolved, section="keys")
         for resolved in spec.features.values()

@@ -50,7 +50,13 @@ class Model(pydantic.BaseModel):
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
+def unboxed(value: Any) -> Any:
+    """NumPy's scalars and arrays as Python's."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def _text(value: Any) -> Any:
+    value = unboxed(value)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, datetime.date):

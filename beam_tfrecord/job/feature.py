@@ -10,7 +10,7 @@ import pydantic
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from beam_tfrecord.errors import show, suggest
-from beam_tfrecord.job.base import KeyProblem, Model, Number, Path, Text
+from beam_tfrecord.job.base import KeyProblem, Model, Number, Path, Text, unboxed
 
 FeatureType = Literal["int64", "float", "bytes"]
 RawType = Literal["uint8", "int8", "int16", "int32", "float16", "float32", "float64"]
@@ -83,6 +83,7 @@ class Vocabulary(Model):
 
 def _source_value(value: Any) -> Any:
     """A default as JSON can hold it. Text is parsed later, as a cell would be."""
+    value = unboxed(value)
     if isinstance(value, list | tuple):
         return tuple(map(_source_value, value))
     if isinstance(value, datetime.date):

@@ -127,7 +127,7 @@ class Split(Model):
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
         if (self.fractions is None) == (self.column is None):
-            raise ValueError("give either fractions or column")
+            raise ValueError("give either fractions (--split train=0.8,eval=0.2) or column")
         for key in ("before", "rest") if self.column is None else ("key", "seed"):
             if getattr(self, key):
                 owner = "column" if self.column is None else "fractions"

@@ -108,6 +108,8 @@ def convert(
         runners.check_paths(engine, paths_of(job))
         with locked(output):
             if not engine.builds_only and commit.recover(output):
+                if hand_over and job.output.mode == "append":
+                    raise commit.may_be_in_already(output)
                 launch.announce("finished the commit of an earlier run")
             staging = new_staging(output) if hand_over else None
             with _discarding(output, staging):

@@ -1,5 +1,6 @@
 """What a job may do to the folder that it writes to: nothing, replace, or append."""
 
+import os
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,8 @@ import crc32c
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.manifest import MANIFEST, Manifest
 from beam_tfrecord.errors import DataError, JobError, count, show, show_some
+from beam_tfrecord.features import inference
+from beam_tfrecord.features.evidence import Stored
 from beam_tfrecord.features.fitting import Fitted, stored_files
 from beam_tfrecord.features.inference import Types
 from beam_tfrecord.features.pin import pin
@@ -16,12 +19,13 @@ from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.columns import Columns
-from beam_tfrecord.sources.table import Found
+from beam_tfrecord.sources.table import Found, SourceFile
 from beam_tfrecord.writing import commit
 from beam_tfrecord.writing.digest import digest
 from beam_tfrecord.writing.finish import storable
 
 _LOOKS_LIKE_A_SHARD = re.compile(r"\.tfrec(ords?)?\b|tfrecords?-\d", re.IGNORECASE)
+_KINDS = {"int64": "int", "float": "float", "bytes": "text"}
 _START_AFRESH = "to build the dataset anew from all its input: --overwrite"
 
 
@@ -103,8 +107,9 @@ def job_to_append(job: Job, old: Manifest) -> Job:
         split = split.model_copy(update={"key": stored.split.key})
     if split and split != stored.split:
         raise _differs("split")
-    if job.group and job.group != stored.group:
-        raise _differs("group")
+    for key in ("group", "fitted_from"):
+        if getattr(job, key) not in (None, getattr(stored, key)):
+            raise _differs(key)
     if (
         job.input.paths
         and stored.input.paths
@@ -120,13 +125,63 @@ def job_to_append(job: Job, old: Manifest) -> Job:
         .set(("input", "paths"), job.input.paths)
         .set(("input", "format"), job.input.format)
     )
-    for key, value in job.input.csv.to_dict().items():
+    # One night's file may be too short to show whether it has a header.
+    found = old.job.get("input", {}).get("csv", {})
+    naming = {key: found[key] for key in ("header", "column_names") if key in found}
+    for key, value in (naming | job.input.csv.to_dict()).items():
         draft.set(("input", "csv", key), value)
     for key, value in given["output"].items():
         draft.set(("output", key), value)
     return draft.update(
         {key: given.get(key) for key in ("max_bad_rows", "max_record_size")}
     ).finish()
+
+
+def check_same_kind(old: Manifest, ready: bool) -> None:
+    if old.ready_records != ready:
+        kinds = ("rows", "ready records")
+        raise JobError(
+            f"cannot append {kinds[ready]} to a dataset that was made of {kinds[not ready]}"
+        )
+
+
+def check_related(files: Sequence[SourceFile], spec: Spec) -> None:
+    wanted = set(spec.columns)
+    for file in files:
+        if file.weight and wanted.isdisjoint(file.columns):
+            raise DataError(
+                f"cannot append {storage.display(file.entry.path)}: it has none of the dataset's "
+                f"columns, only {show_some(file.columns)}"
+            )
+
+
+def stored_types(old: Manifest, spec: Spec) -> Types:
+    """The dataset's types. A blank column has one too if a default or an empty step was written."""
+    types = inference.from_json(old.columns)
+    written = old.written_features()
+    for section in ("features", "feature_lists"):
+        for name, resolved in spec.section(section).items():
+            is_its_own_type = resolved.parse == "any" and not resolved.feature.takes_tokens
+            if (section, name) in written and is_its_own_type and resolved.has_values:
+                kind = _KINDS[getattr(old, section)[name].type]
+                types |= Types(stored=dict.fromkeys(resolved.sources, Stored(kind)))
+    return types
+
+
+def twice_over(old: Manifest | None, found: Sequence[Found]) -> list[str]:
+    """A warning if links lead to one file by two paths. That may be meant, so both are read."""
+    first: dict[str, str] = {}
+    for path in [
+        *(entry.path for entry in (old.inputs if old else ())),
+        *(one.entry.path for one in found),
+    ]:
+        if (
+            not storage.is_remote(path)
+            and first.setdefault(real := os.path.realpath(path), path) != path
+        ):
+            both = " and ".join(map(storage.display, (first[real], path)))
+            return [f"{both} are the same file, so its rows are in the dataset twice"]
+    return []
 
 
 def _features(job: Job) -> dict[tuple[str, str], Any]:

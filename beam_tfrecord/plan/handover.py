@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, JobError
+from beam_tfrecord.errors import DataError, JobError, show
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan import existing
 from beam_tfrecord.plan.planner import Handed, new_staging, output_of, plan_conversion
@@ -41,18 +41,26 @@ def _stage(batches: Iterable[pa.RecordBatch], schema: pa.Schema, folder: str) ->
     return entry
 
 
-def _to_arrow(table: Any) -> pa.RecordBatchReader:
-    if type(table).__module__.startswith("pandas"):
-        has_names = any(name is not None for name in table.index.names)
+def _from_data_frame(frame: Any) -> pa.Table:
+    numbers_the_rows = frame.index.names == [None] and frame.index.dtype.kind in "iu"
+    frame = frame if numbers_the_rows else frame.reset_index(allow_duplicates=True)
+    columns = []
+    for name, values in frame.items():
+        if hasattr(values, "cat") and values.cat.categories.dtype.name.startswith("interval"):
+            values = values.cat.rename_categories(str)
         try:
-            table = pa.Table.from_pandas(
-                table.reset_index() if has_names else table, preserve_index=False
-            )
+            columns.append(pa.array(values, from_pandas=True))
         except (pa.ArrowException, ValueError, OverflowError) as error:
             raise DataError(
-                f"the DataFrame does not fit Arrow: {'; '.join(map(str, error.args))}",
-                "give each column one type, for example with astype",
+                f"column {show(name)} of the DataFrame does not fit Arrow: {error}",
+                "its values must be of one type, and its arrays flat",
             ) from None
+    return pa.table(columns, names=list(map(str, frame.columns)))
+
+
+def _to_arrow(table: Any) -> pa.RecordBatchReader:
+    if type(table).__module__.startswith("pandas") and hasattr(table, "columns"):
+        table = _from_data_frame(table)
     if not hasattr(table, "__arrow_c_stream__"):
         raise JobError(
             f"the input is a {type(table).__name__}: expected paths, an Arrow table or a DataFrame"
@@ -61,7 +69,7 @@ def _to_arrow(table: Any) -> pa.RecordBatchReader:
 
 
 def stage_table(table: Any, staging: str) -> Handed:
-    """Takes an Arrow table or a DataFrame. A named index is columns; an unnamed one is dropped."""
+    """Takes an Arrow table, or a DataFrame with its index unless that only numbers the rows."""
     reader = _to_arrow(table)
     return Handed(staging, [_stage(reader, reader.schema, staging)])
 
@@ -81,7 +89,8 @@ class StagedRows(NamedTuple):
 def order_for(job: Job) -> Order:
     """Refuses now what the output folder would refuse once all rows are in."""
     output = output_of(job)
-    commit.recover(output)
+    if commit.recover(output) and job.output.mode == "append":
+        raise commit.may_be_in_already(output)
     old, _ = commit.current(output)
     existing.refuse_foreign_shards(output, old)
     if old and job.output.mode == "create":

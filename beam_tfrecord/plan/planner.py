@@ -10,7 +10,7 @@ from beam_tfrecord import storage
 from beam_tfrecord.dataset import manifest, tfds
 from beam_tfrecord.dataset.manifest import STAGING, Manifest
 from beam_tfrecord.errors import DataError, JobError, show, show_some, suggest
-from beam_tfrecord.features import inference, splits
+from beam_tfrecord.features import splits
 from beam_tfrecord.features.fitting import Fitted
 from beam_tfrecord.features.inference import Types
 from beam_tfrecord.features.pin import describe
@@ -103,8 +103,10 @@ def _fresh(job: Job, found: Sequence[Found]) -> _Basis:
 def _continued(given: Job, job: Job, old: Manifest, found: Sequence[Found]) -> _Basis:
     source = table.probe(found, job.input, job.max_record_size)
     columns = Columns.from_text(old.source_schema)
-    spec, types = columns.resolve(job), inference.from_json(old.columns)
+    spec = columns.resolve(job)
+    types = existing.stored_types(old, spec)
     existing.check_same_features(given, job, spec, types, columns, Columns.of(source))
+    existing.check_related(source.files, spec)
     fitted = existing.fitted_in(output_of(job), old, spec) if spec.fitted else Fitted()
     existing.check_same_vocabularies(old, spec, fitted)
     basis = _Basis(job, source, columns, spec, types, fitted)
@@ -159,6 +161,8 @@ def _plan(basis: _Basis, site: Site, run: int, writes: bool) -> Plan:
             "output": job.output.model_copy(update={"mode": "create"}),
         }
     )
+    if job.output.shuffle_seed and not job.output.shuffle:
+        basis.warnings.append("shuffle_seed is given, but shuffle is not, so nothing is shuffled")
     inputs = tuple(
         manifest.Input(
             path=file.entry.path,
@@ -211,6 +215,8 @@ def plan_conversion(given: Job, handed: Handed | None = None) -> Plan | NothingT
     if handed and handed.ready:
         given = Job(features={RECORD: "bytes"}, **_ready_settings(given))
     base = old if given.output.mode == "append" else None
+    if base:
+        existing.check_same_kind(base, bool(handed and handed.ready))
     job = existing.job_to_append(given, base) if base else given
     if handed:
         found = [Found(entry, None) for entry in handed.files]
@@ -229,6 +235,7 @@ def plan_conversion(given: Job, handed: Handed | None = None) -> Plan | NothingT
     basis = _continued(given, job, base, found) if base else _fresh(job, found)
     if base and not found and not handed:
         return NothingToDo("is up to date: there is no new input")
+    basis.warnings += existing.twice_over(base, found)
     plan = _plan(basis, Site(output, staging, fingerprint), len(base.runs) + 1 if base else 1, True)
     return dataclasses.replace(
         plan,

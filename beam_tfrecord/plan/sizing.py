@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from beam_tfrecord.job.model import TRAIN, Job
@@ -16,7 +16,8 @@ from beam_tfrecord.writing.spill import MOST_BUCKETS, SORT_BYTES
 _BATCH_RECORD_BYTES = (6 << 20, 48 << 20)
 _BATCH_RECORD_BYTES_A_COLUMN = 1 << 16
 _BATCH_BYTES = (1 << 12, 8 << 20)
-_BLOCK_BYTES = (1 << 16, 8 << 20)
+_BLOCK_BYTES = (1, 8 << 20)
+_SMALLEST_COMPRESSED_BLOCK_BYTES = 1 << 14
 _BLOCKS_A_SHARD = 32
 _SMALLEST_UNIT_BYTES = 1 << 16
 _MOST_UNITS = 200_000
@@ -92,13 +93,15 @@ def _within(value: float, bounds: tuple[int, int]) -> int:
     return int(min(max(value, bounds[0]), bounds[1]))
 
 
-def _block_bytes(job: Job, split_bytes: Iterable[float], total_bytes: float) -> int:
+def _block_bytes(job: Job, split_bytes: float, total_bytes: float) -> int:
     """Small enough that whole blocks make even shards; large enough to compress, and to list."""
-    if job.output.num_shards:
-        shard_bytes = min(split_bytes, default=0) / job.output.num_shards
-        return _within(shard_bytes / _BLOCKS_A_SHARD, _BLOCK_BYTES)
-    shard_bytes = job.output.shard_size or default_shard_bytes(total_bytes)
-    return min(_within(shard_bytes / _BLOCKS_A_SHARD, _BLOCK_BYTES), math.ceil(shard_bytes / 8))
+    output = job.output
+    if output.num_shards:
+        shard_bytes = split_bytes / output.num_shards
+    else:
+        shard_bytes = output.shard_size or default_shard_bytes(total_bytes)
+    least = 0 if output.compression == "none" else _SMALLEST_COMPRESSED_BLOCK_BYTES
+    return _within(max(shard_bytes / _BLOCKS_A_SHARD, min(least, shard_bytes / 8)), _BLOCK_BYTES)
 
 
 def _batch_bytes(columns: int, growth: float) -> int:
@@ -121,15 +124,16 @@ def cut(
         for split, share in shares.items():
             by_split[split] += size * share
     unit_bytes = {split: _unit_bytes(aim, total) for split, aim in aims.items()}
+    sizes = {None: total, **by_split}
     buckets = {}
     if job.group or job.output.shuffle:
         exchanged = sum(file.weight * growth[file.format].exchanged for file in files)
-        for split, size in {None: total, **by_split}.items():
+        for split, size in sizes.items():
             buckets[split] = _buckets(_shards(job, size, total), exchanged * size / total)
     units = tuple(
         Unit(index, tuple(segments), max(round(size / aims[segments[0].split]), 1))
         for index, (segments, size) in enumerate(_pack(files, growth, unit_bytes))
     )
     batch_bytes = _batch_bytes(columns, total / (sum(file.weight for file in files) or 1))
-    block_bytes = _block_bytes(job, by_split.values(), total)
+    block_bytes = {split: _block_bytes(job, size, total) for split, size in sizes.items()}
     return Cutting(units, Sizes(batch_bytes, block_bytes, buckets), round(total))

@@ -48,6 +48,8 @@ class Paths:
 
     def is_bystander(self, path: str) -> bool:
         """Whether a file merely lies among the tables: a README, a script, an image."""
+        if storage.name(path).startswith("_"):  # As Spark and Hive do.
+            return not any(storage.name(given).startswith("_") for given in self._given)
         if is_named_as_table(path) or self.is_asked_for(path):
             return False
         return _NOT_A_TABLE.fullmatch(storage.name(path)) is not None

@@ -256,5 +256,5 @@ def probe(found: Sequence[Found], input: Input, max_record_size: int) -> Table:
         notes.append(f"columns taken from folder names: {show_some(from_folders)}")
     if bystanders:
         skipped = show_some(map(storage.display, sorted(bystanders)), 3)
-        notes.append(f"skipped what is not CSV or Parquet by its name: {skipped}")
+        notes.append(f"skipped, as the name is not that of a table or starts with _: {skipped}")
     return Table(sources, columns, untyped, shapes, tuple(notes), layouts)

@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import datetime
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,8 +15,10 @@ from beam_tfrecord.sources.model import Batch
 from beam_tfrecord.sources.parquet import leaves
 
 _NONE = type(None)
+_PLAIN = {_NONE, bool, int, float, str, bytes, list, tuple, dict}
+_PANDAS_GAPS = ("NAType", "NaTType")
 # Arrow would join other mixes too, but not exactly: it cuts a datetime down to a date.
-_SAFE_MIXES = ({int, float}, {str, bytes}, {list, tuple})
+_SAFE_MIXES = ({int, float, np.int64, np.float64}, {str, bytes}, {list, tuple})
 
 
 class Rows(NamedTuple):
@@ -72,16 +76,42 @@ def size_of(element: Any) -> int:
     return 64 + sum(size + 32 for size in sizes)
 
 
-def _column(values: list[Any]) -> pa.Array:
+def _kind(value: Any) -> Any:
+    is_aware = isinstance(value, datetime.datetime) and value.tzinfo is not None
+    return "aware" if is_aware else type(value)
+
+
+def _check_mix(values: Sequence[Any]) -> None:
     kinds = set(map(type, values)) - {_NONE}
-    if len(kinds) > 1 and kinds not in _SAFE_MIXES:
+    if any(issubclass(kind, datetime.datetime) for kind in kinds):
+        kinds = set(map(_kind, values)) - {_NONE}
+    if len(kinds) > 1 and not any(kinds <= safe for safe in _SAFE_MIXES):
         raise _Mixed("its values are of different types")
-    if kinds == {np.ndarray}:
-        values = [value if value is None else value.ravel() for value in values]
+    if kinds & {list, tuple}:
+        _check_mix(list(itertools.chain.from_iterable(filter(None, values))))
+    elif kinds == {dict}:
+        for key in {key for value in filter(None, values) for key in value}:
+            _check_mix([value.get(key) for value in filter(None, values)])
+
+
+def _unwrapped(value: Any) -> Any:
+    """What Arrow would misread of NumPy's and pandas' values, in a form that it reads."""
+    if isinstance(value, np.ndarray):
+        return value.ravel().tolist() if np.ma.isMaskedArray(value) else value.ravel()
+    return None if type(value).__name__ in _PANDAS_GAPS else value
+
+
+def _column(values: list[Any]) -> pa.Array:
+    if set(map(type, values)) - _PLAIN:
+        values = list(map(_unwrapped, values))
+        if fine := next((value for value in values if getattr(value, "nanosecond", 0)), None):
+            _check_mix(values)
+            return pa.array(values, pa.timestamp("ns", "UTC" if fine.tzinfo else None))
+    _check_mix(values)
     try:
         return pa.array(values)
     except OverflowError:
-        if kinds != {int}:
+        if set(map(type, values)) - {int, _NONE}:
             raise
         return pa.array([value if value is None else str(value) for value in values])
 
@@ -100,30 +130,41 @@ def _batches(
             # Rows whose values are of one type convert together; failing that, halves may.
             parts = collections.defaultdict(list)
             for place, row in enumerate(rows):
-                parts[type(row.get(name))].append(place)
+                parts[_kind(row.get(name))].append(place)
             half = len(rows) // 2
             halves = [list(range(half)), list(range(half, len(rows)))]
             for part in parts.values() if len(parts) > 1 else halves:
                 yield from _batches([elements[p] for p in part], [rows[p] for p in part], names)
             return
-    yield Rows(pa.record_batch(columns or {"": pa.nulls(len(rows))}), elements)
+    yield Rows(
+        pa.record_batch(columns or {"": pa.nulls(len(rows))}).select(list(columns)), elements
+    )
+
+
+def _with_blanks(batch: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:
+    columns = [*batch.columns, *[pa.nulls(len(batch))] * len(names)]
+    return pa.record_batch(columns, names=[*batch.schema.names, *names]) if names else batch
 
 
 def to_arrow(elements: Sequence[Any], is_wanted: Callable[[str], bool]) -> Iterator[Rows | Unfit]:
-    """Only the wanted fields are converted, so the others may hold anything."""
+    """Fields that are not wanted may hold anything. Only their names are kept, to suggest."""
     plain = []
     for element in elements:
-        if isinstance(element, pa.RecordBatch | pa.Table):
-            kept = element.select(
-                [n for n, name in enumerate(element.schema.names) if is_wanted(name)]
-            )
-            yield from map(Rows, kept.to_batches() if isinstance(kept, pa.Table) else [kept])
-        else:
+        if not isinstance(element, pa.RecordBatch | pa.Table):
             plain.append(element)
+            continue
+        names = element.schema.names
+        kept = element.select([place for place, name in enumerate(names) if is_wanted(name)])
+        for batch in kept.to_batches() if isinstance(kept, pa.Table) else [kept]:
+            yield Rows(_with_blanks(batch, [name for name in names if not is_wanted(name)]))
     if plain:
         rows = [_fields(element) for element in plain]
         names = dict.fromkeys(name for keys in dict.fromkeys(map(tuple, rows)) for name in keys)
-        yield from _batches(plain, rows, [name for name in names if is_wanted(str(name))])
+        others = [str(name) for name in names if not is_wanted(str(name))]
+        for item in _batches(plain, rows, [name for name in names if is_wanted(str(name))]):
+            if isinstance(item, Rows):
+                item = item._replace(batch=_with_blanks(item.batch, others))
+            yield item
 
 
 def as_source(batch: pa.RecordBatch) -> tuple[Batch, dict[str, tuple[int, ...]]]:
@@ -136,4 +177,4 @@ def as_source(batch: pa.RecordBatch) -> tuple[Batch, dict[str, tuple[int, ...]]]
             columns[leaf.name] = values
             if leaf.shape:
                 shapes[leaf.name] = leaf.shape
-    return Batch(columns, len(batch), "", lambda: np.arange(len(batch))), shapes
+    return Batch(columns, len(batch), "the rows", lambda: np.arange(len(batch))), shapes

@@ -10,11 +10,15 @@ from beam_tfrecord.storage.base import Entry
 from beam_tfrecord.storage.objects import ObjectStore
 
 _MAGIC = re.compile(r"[*?\[]")
+_TABLE = re.compile(r"\.(csv|tsv|parquet)\b", re.IGNORECASE)
 
 
 def _is_hidden(name: str) -> bool:
-    """Hidden and marker names: `.DS_Store`, `_SUCCESS`, `x.crc`. A Hive folder is neither."""
-    marker = name.startswith("_") and "=" not in name
+    """Hidden and marker names: `.DS_Store`, `_SUCCESS`, `x.crc`. A Hive folder is neither.
+
+    Nor is `_2024.csv`, which the caller must not skip without a word.
+    """
+    marker = name.startswith("_") and "=" not in name and not _TABLE.search(name)
     return marker or name.startswith((".", "~$")) or name.endswith((".crc", "_$folder$"))
 
 

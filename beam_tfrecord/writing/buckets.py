@@ -63,7 +63,7 @@ def write_bucket(
     buckets, parts = recipe.sizes.buckets_of(split)
     own = spill.Range().part(bucket, buckets)
     group, census, dropped_steps = recipe.job.group, Census(), 0
-    with PieceWriter(folder, Packing.of(recipe.job.output), recipe.sizes.block_bytes) as writer:
+    with PieceWriter(folder, Packing.of(recipe.job.output), recipe.sizes.block_bytes_of) as writer:
         for table in spill.portions(blocks, own, folder):
             watch.advance()
             chunks = _grouped(recipe, group, table, census) if group else _shuffled(table)

@@ -152,6 +152,14 @@ def refuse_foreign(output: str, names: Sequence[str]) -> None:
         )
 
 
+def may_be_in_already(output: str) -> Error:
+    """For rows that have no file by which to tell that a recovered append held them."""
+    return Error(
+        f"finished the commit of an earlier run into {storage.display(output)}, so its rows are in",
+        "nothing else was written; call again only if these are other rows",
+    )
+
+
 def changed_meanwhile(output: str) -> Error:
     return Error(
         f"another run changed {storage.display(output)} while this one was at work",

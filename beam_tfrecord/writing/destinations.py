@@ -93,7 +93,7 @@ class _Survey(Destination):
 class _Pieces(Destination):
     def _open(self, files: contextlib.ExitStack) -> None:
         packing, sizes = Packing.of(self._recipe.job.output), self._recipe.sizes
-        self._writer = files.enter_context(PieceWriter(self._folder, packing, sizes.block_bytes))
+        self._writer = files.enter_context(PieceWriter(self._folder, packing, sizes.block_bytes_of))
 
     def _parts(self, rows: int, start: float, stop: float) -> list[tuple[int, int, int]]:
         """The batch's rows by the part of the unit that they lie in."""

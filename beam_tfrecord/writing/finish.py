@@ -1,5 +1,6 @@
 """From the pieces of a settled run to the files of the dataset and its manifest."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -100,7 +101,8 @@ def _describe_ready(declared: Job, census: Census) -> tuple[Infos, Infos]:
                 f"the feature {show(name)} is {kind} in the records, not {feature.type}"
             )
         is_scalar = not is_list and census.features.get(name, (0, 0, 0))[1:] == (1, 1)
-        shape = feature.shape if feature and feature.shape else (() if is_scalar else None)
+        declared_shape = feature.shape if feature and not is_list else None
+        shape = declared_shape or (() if is_scalar else None)
         sections[is_list][name] = FeatureInfo(
             type=kind, shape=shape, raw=feature.raw if feature else None
         )
@@ -150,6 +152,7 @@ def outcome(progress: Progress, results: Sequence[Written]) -> Outcome:
         source_schema=plan.schema,
         columns=inference.to_json(recipe.spec, recipe.types),
         fitted=fitted,
+        ready_records=recipe.ready is not None,
         runs=(run,),
     )
     return Outcome(part, census, small_files)
@@ -168,17 +171,20 @@ def _file(made: Made) -> dict[str, Any]:
 
 def _appended(old: Manifest, part: Manifest) -> Manifest:
     """`part` after `old`. A feature keeps its description once it has had a value."""
-    seen = {n for s in old.splits.values() for n, p in s.features.items() if p.missing < s.records}
-    kept = {name: info for name, info in old.features.items() if name in seen}
-    for name, info in kept.items():
-        if part.features.get(name, info).type != info.type:
+    if old.record_type != part.record_type and part.rows.written:
+        raise DataError(f"cannot append records of type {part.record_type} to {old.record_type}")
+    sections = {s: getattr(old, s) | getattr(part, s) for s in ("features", "feature_lists")}
+    for section, name in sorted(old.written_features()):
+        info = getattr(old, section)[name]
+        if sections[section][name].type != info.type:
             raise DataError(f"the feature {show(name)} is {info.type} in the dataset to append to")
+        sections[section][name] = info
     rows = {key: getattr(old.rows, key) + getattr(part.rows, key) for key in Rows.model_fields}
     pinned = {key: part.job[key] for key in ("features", "feature_lists") if key in part.job}
     return part.model_copy(
         update={
-            "features": old.features | part.features | kept,
-            "feature_lists": old.feature_lists | part.feature_lists,
+            **sections,
+            "record_type": old.record_type,
             "rows": Rows(**rows),
             "inputs": old.inputs + part.inputs,
             "job": old.job | pinned,
@@ -200,6 +206,21 @@ def _split(
     )
 
 
+def _check_shapes(whole: Manifest) -> None:
+    """Rows are held to their shapes one by one; ready records only here."""
+    for split in whole.splits.values():
+        for name, found in split.features.items():
+            info = whole.features[name]
+            if info.shape is None or found.missing == split.records:
+                continue
+            size = 1 if info.raw else math.prod(info.shape)
+            if (found.min_values, found.max_values) != (size, size):
+                raise DataError(
+                    f"the feature {show(name)} has the shape {list(info.shape)}, but records hold "
+                    f"from {found.min_values} to {found.max_values} values of it"
+                )
+
+
 def complete(
     result: Outcome, made: Sequence[Made], base: Manifest | None, job: Job, folder: str
 ) -> tuple[Manifest, dict[str, Staged]]:
@@ -216,6 +237,8 @@ def complete(
         for name in splits.in_order([*old_splits, *result.census])
     }
     whole = whole.model_copy(update={"splits": by_split})
+    if whole.ready_records:
+        _check_shapes(whole)
     small_files = {} if base else dict(result.small_files)
     if job.output.tfds:
         tfds.check(whole.features, by_split)

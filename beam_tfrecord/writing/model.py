@@ -37,14 +37,18 @@ class Sizes:
 
     Attributes:
         batch_bytes: Of decoded input.
-        block_bytes: Of records. Shards are joined from whole blocks where they can be.
-        buckets: For each split, or under None for any: how many parts an exchange has, and at
-            how many shards each is aimed.
+        block_bytes: Of records, for each split, or under None for any other. Shards are joined
+            from whole blocks where they can be.
+        buckets: By split likewise: how many parts an exchange has, and at how many shards each is
+            aimed.
     """
 
     batch_bytes: int
-    block_bytes: int
+    block_bytes: Mapping[str | None, int]
     buckets: Mapping[str | None, tuple[int, int]] = field(default_factory=dict)
+
+    def block_bytes_of(self, split: str) -> int:
+        return self.block_bytes.get(split) or self.block_bytes[None]
 
     def buckets_of(self, split: str) -> tuple[int, int]:
         return self.buckets.get(split) or self.buckets[None]

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,7 +85,7 @@ class BlockWriter:
 class PieceWriter:
     """Writes records into a piece for each split and part. Parts come in rising order."""
 
-    def __init__(self, folder: str, packing: Packing, block_bytes: int) -> None:
+    def __init__(self, folder: str, packing: Packing, block_bytes: Callable[[str], int]) -> None:
         self._folder = folder
         self._packing = packing
         self._block_bytes = block_bytes
@@ -109,7 +109,7 @@ class PieceWriter:
         if split not in self._open:
             sink = self._files.enter_context(staging.create(self._folder, "piece"))
             self._open[split] = (sink, BlockWriter(sink, self._packing))
-        self._open[split][1].add_records(framed, start, stop, self._block_bytes)
+        self._open[split][1].add_records(framed, start, stop, self._block_bytes(split))
 
     def finish(self) -> tuple[Piece, ...]:
         """Ends the open pieces, and returns all so far."""

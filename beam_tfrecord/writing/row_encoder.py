@@ -1,22 +1,25 @@
 """Encodes a program's own rows as they come, with no dataset around them."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from beam_tfrecord.codec.encode import encode
-from beam_tfrecord.errors import JobError, show
+from beam_tfrecord.errors import JobError, printable, show, suggest
+from beam_tfrecord.features import inference
 from beam_tfrecord.features.build import build, portions
 from beam_tfrecord.features.fitting import Fitted
 from beam_tfrecord.features.inference import Types
 from beam_tfrecord.features.spec import Spec, resolve
 from beam_tfrecord.job.feature import Feature
-from beam_tfrecord.job.model import Job
+from beam_tfrecord.job.model import Csv, Input, Job
 from beam_tfrecord.sources import rows
 from beam_tfrecord.writing.conversion import PORTION_BYTES, oversize_faults, select
 from beam_tfrecord.writing.rejects import good_rows
 
+_MOST_WARNINGS = 20
 _TYPED_BY = (
     "type",
     "time",
@@ -72,8 +75,16 @@ class RowEncoder:
         for section in (job.features, job.feature_lists):
             for name, feature in (section or {}).items():
                 _check(name, feature)
-        self._job = job
+        # Inferred from a batch, a text's value would depend on its neighbours.
+        spelling = Csv(decimal=".", thousands="", date_order="ymd")
+        self._job = job.model_copy(update={"input": Input(csv=spelling)})
         self._specs: dict[pa.Schema, Spec] = {}
+        self._warned: set[str] = set()
+
+    def _warn(self, line: str) -> None:
+        if line not in self._warned and len(self._warned) < _MOST_WARNINGS:
+            self._warned.add(line)
+            logging.getLogger("beam_tfrecord").warning("%s", printable(line))
 
     def _spec(self, schema: pa.Schema, columns: dict[str, pa.DataType], shapes: Any) -> Spec:
         if schema not in self._specs:
@@ -83,6 +94,8 @@ class RowEncoder:
             absent = {
                 name: pa.null() for name in _named_columns(self._job)[0] if name not in present
             }
+            for name in absent:
+                self._warn(f"a batch of rows has no field {show(name)}{suggest(name, columns)}")
             self._specs[schema] = resolve(self._job, columns | absent, frozenset(), shapes)
         return self._specs[schema]
 
@@ -91,6 +104,8 @@ class RowEncoder:
         spec = self._spec(own.batch.schema, {n: a.type for n, a in whole.columns.items()}, shapes)
         for batch in portions(spec, whole, PORTION_BYTES):
             built = build(spec, Types(), Fitted(), batch)
+            for line in inference.settle(spec, built.types, built.types).warnings:
+                self._warn(line)
             framed = encode(
                 batch.rows, built.features, built.feature_lists if self._job.feature_lists else None
             )

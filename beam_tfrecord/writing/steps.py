@@ -109,7 +109,10 @@ def merge_tallies(progress: Progress, receipts: Sequence[tuple[int, Receipt]]) -
     if progress.recipe.fitted is not None:
         return Deal(progress)
     if not any(receipt.written.census for receipt in progress.in_order()):
-        raise DataError(f"there is nothing to fit on: the split {show(TRAIN)} has no rows")
+        raise DataError(
+            f"there is nothing to fit on: the split {show(TRAIN)} has no rows",
+            f"the training rows must be in a split named {TRAIN}",
+        )
     tallies = [receipt.tally for receipt in progress.in_order() if receipt.tally]
     watch.of(progress.plan.site.staging).begin("fitting", len(tallies))
     step = math.isqrt(len(tallies)) + 1

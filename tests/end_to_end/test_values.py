@@ -5,6 +5,7 @@ import datetime
 import io
 import random
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -107,3 +108,44 @@ def test_a_table_gives_the_same_records_as_parquet_and_as_any_csv_cut_anywhere(
     bt.convert("a.csv", "csv", num_shards=rng.randrange(1, 60))
     bt.convert("a.parquet", "parquet", num_shards=rng.randrange(1, 20))
     assert judge.records("csv", parse=bytes) == judge.records("parquet", parse=bytes)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ['lat,b\n48.137,x\n11.575,y\n"13,4",z\n'],
+        ["lat,b\n48.137,1\n", "lat;b\n1,5;1\n"],
+        ["lat;b\n48,137;x\n1.5;y\n"],
+    ],
+)
+def test_one_odd_cell_never_makes_thousands_of_a_column(cli, here, files):
+    for number, text in enumerate(files):
+        (here / f"{number}.csv").write_text(text)
+    assert "input.csv.decimal" in cli("convert *.csv -o out", status=1).err
+
+
+def test_a_table_with_a_markers_name_is_not_skipped_in_silence(cli, here):
+    tables.numbered(here / "in/_2024.csv", 0, 2)
+    tables.numbered(here / "in/a.csv", 2, 3)
+    assert "_2024.csv" in cli("convert in/*.csv -o out").err
+    cli("convert in in/_*.csv -o both")
+    assert (judge.column("out", "id"), judge.column("both", "id")) == ([2], [0, 1, 2])
+
+
+def test_a_folders_code_keeps_its_zeros(here):
+    tables.numbered(here / "in/zip=00123/hour=07/a.csv", 0, 1)
+    bt.convert("in", "out", features={"zip": {}, "hour": {}})
+    assert judge.records("out") == [{"zip": [b"00123"], "hour": [7]}]
+
+
+def test_a_pandas_index_is_kept_or_reported(cli, here):
+    bt.convert(pd.DataFrame({"v": pd.cut([1], [0, 2])}, index=pd.to_datetime([5], unit="s")), "out")
+    assert judge.records("out") == [{"index": [5_000_000], "v": [b"(0, 2]"]}]
+    pd.DataFrame({"v": [1, 2]}, index=pd.RangeIndex(10, 12, name="id")).to_parquet("a.parquet")
+    assert 'left out the index "id"' in cli("convert a.parquet -o other").err
+
+
+@pytest.mark.parametrize("spec", ["float", "{raw: float32}", "{clip: [0.5, null]}"])
+def test_whole_numbers_that_float32_changes_get_a_warning(cli, here, spec):
+    (here / "a.csv").write_text("n\n16777217\n1.5\n")
+    assert "that float32 changes" in cli(f"convert a.csv -o out --feature 'n={spec}'").err

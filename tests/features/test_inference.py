@@ -272,8 +272,9 @@ def test_a_late_value_shows_that_addresses_were_numbers():
     assert run(csv(x=["1.100.200.255"]), csv(x=["1.300.000"]))["x"] == [1100200255, 1300000]
 
 
-def test_another_column_settles_the_date_order():
-    assert run(csv(x=["01/02/2024"], y=["13/01/2024"]))["x"] == [JANUARY_31 + DAY]
+def test_another_column_does_not_settle_the_date_order():
+    with pytest.raises(DataError, match='column "x": "01/02/2024" is more than one date'):
+        run(csv(x=["01/02/2024"], y=["13.01.2024"]))
 
 
 def test_the_job_fixes_the_spelling():

@@ -250,3 +250,60 @@ def test_convert_takes_a_data_frame(here):
     with pytest.raises(bt.DataError, match="does not fit Arrow"):
         bt.convert(pd.DataFrame({"mixed": [1, "a"]}), "other")
     assert not (here / "other").exists()
+
+
+def test_a_misspelt_feature_is_pointed_out(here, caplog):
+    rows = of({"age": 1, "n": pd.NA})
+    found = run(
+        lambda p: (
+            rows(p)
+            | bt.EncodeExamples({"agee": "int64", "n": {"type": "int64", "default": np.int8(3)}})
+        )
+    )
+    assert list(map(judge.example, found)) == [{"n": [3]}]
+    assert 'no field "agee"; did you mean "age"?' in caplog.text
+    with pytest.raises(Exception, match='did you mean "age"'):
+        run(lambda pipeline: rows(pipeline) | bt.WriteToDataset("out", {"agee": "int64"}))
+
+
+NOON = datetime.datetime(1970, 1, 1, 12)
+
+
+@pytest.mark.parametrize(
+    ("values", "spec", "expected"),
+    [
+        ([[NOON.date()], [NOON]], {"time": {"unit": "s"}}, [[0], [43_200]]),
+        ([NOON, NOON.replace(tzinfo=datetime.UTC)], {"time": {"unit": "s", "zone": "Europe/Berlin"}}, [[39_600], [43_200]]),
+        ([pd.Timestamp(123), pd.NaT], {"time": {"unit": "ns"}, "default": 7}, [[7], [123]]),
+        ([np.ma.array([1.0, 2.0], mask=[0, 1])], {"type": "float", "default": 0}, [[1.0, 0.0]]),
+        ([[np.float16(1.5), 3], [2.5]], "float", [[2.5]]),
+        (["1,234", "1,5", "2.5"], "float", [[2.5]]),
+        (["01/02/2024", "02/25/2024", "1970-01-03"], {"time": {"unit": "day"}}, [[2]]),
+    ],
+)  # fmt: skip
+def test_a_value_is_exact_or_bad_whatever_its_neighbours(values, spec, expected):
+    good, bad = with_handler(
+        of(*({"x": value} for value in values)), bt.EncodeExamples({"x": spec})
+    )
+    assert sorted(judge.example(record)["x"] for record in good) == expected
+    assert len(good) + len(bad) == len(values)
+
+
+def test_what_is_appended_to_ready_records_must_be_like_them(here):
+    def append(element):
+        run(lambda pipeline: of(element)(pipeline) | bt.WriteToDataset("out", mode="append"))
+
+    one, two, steps = Example(), Example(), SequenceExample()
+    one.features.feature["x"].int64_list.value.append(1)
+    two.features.feature["x"].int64_list.value.extend([1, 2])
+    steps.feature_lists.feature_list["y"].feature.add().int64_list.value.append(1)
+    append(one)
+    append(one)
+    for element, problem in (
+        ({"x": 5}, "cannot append rows"),
+        (two, "from 1 to 2 values"),
+        (steps, "of type sequence_example"),
+    ):
+        with pytest.raises(Exception, match=problem):
+            append(element)
+    assert judge.records("out") == [{"x": [1]}] * 2

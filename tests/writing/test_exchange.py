@@ -161,3 +161,11 @@ def test_steps_can_be_lists_and_a_row_needs_a_key(here):
         ({"user": [1]}, {"tags": [[1, 2], [], []], "none": [[], [], []]})
     ]
     assert judge.manifest("out")["rows"] == {"read": 4, "written": 3, "rejected": 1}
+
+
+def test_keys_that_floats_would_merge_are_not_merged(cli, here):
+    (here / "a.csv").write_text("user,item\n9007199254740993,1\n9007199254740992,2\n0.5,3\n")
+    command = "convert a.csv -o out --set 'feature_lists={item: int64}' --set group.key=user"
+    fix = cli(command, status=1).err.partition("its text: ")[2].partition("\n")[0]
+    cli(f"{command} {fix}")
+    assert len(judge.records("out", parse=bytes)) == 3

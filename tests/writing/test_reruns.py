@@ -2,9 +2,11 @@ import json
 import os
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import beam_tfrecord as bt
+from beam_tfrecord.writing import commit
 from tests import judge, tables
 
 
@@ -107,6 +109,7 @@ def test_nightly_appends(cli, here):
         ("--feature id=float", '"id"'),
         ("--set exclude=word", '"word"'),
         ("--split train=1", "split"),
+        ("--set fitted_from=other", "fitted_from"),
         ("--compression zlib", "output.compression"),
     ],
 )
@@ -167,3 +170,43 @@ def test_an_append_groups_only_its_own_rows(here):
         bt.convert(pa.table({"user": ["a"] * len(items), "item": items}), "out", **job)
     steps = [lists["item"] for _, lists in judge.records("out", parse=judge.sequence)]
     assert steps == [[[1], [2]], [[3]]]
+
+
+def test_an_append_keeps_to_the_header_and_refuses_an_unrelated_file(cli, here):
+    (here / "1.csv").write_text("1,a\n2,b\n")
+    (here / "2.csv").write_text("NA,c\n4,d\n")
+    for name in ("1.csv", "2.csv"):
+        cli(f"convert {name} -o out --append")
+    assert judge.column("out", "column_2") == [b"a", b"b", b"c", b"d"]
+    pq.write_table(pa.table({"other": [1]}), "3.parquet")
+    assert "none of the dataset's columns" in cli("convert 3.parquet -o out --append", status=1).err
+
+
+def test_a_default_or_an_empty_step_fixes_a_blank_columns_type(here):
+    (here / "1.csv").write_text("u,x,y\n1,2,\n")
+    (here / "2.csv").write_text("u,x,y\n2,3,4.5\n")
+    for name in ("1.csv", "2.csv"):
+        bt.convert(
+            name, "lists", group={"key": "u"}, feature_lists={"x": {}, "y": {}}, mode="append"
+        )
+    assert bt.Dataset("lists").to_arrow()["y"].to_pylist() == [[None], ["4.5"]]
+    bt.convert("1.csv", "filled", features={"y": {"default": 0}})
+    with pytest.raises(bt.DataError, match=r'line 2, column "y": "4\.5" is not an int64'):
+        bt.convert("2.csv", "filled", mode="append")
+
+
+def test_a_file_that_is_reached_by_two_paths_gets_a_warning(cli, here):
+    tables.numbered(here / "in/a.csv", 0, 3)
+    (here / "link").symlink_to("in")
+    cli("convert in -o out")
+    assert "are the same file" in cli("convert link -o out --append").err
+
+
+def test_a_table_is_not_appended_again_after_its_commit_was_cut_short(here, monkeypatch):
+    bt.convert(pa.table({"n": [1]}), "out")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(commit, "_remove_stale", lambda *_: 1 / 0)
+        bt.convert(pa.table({"n": [2]}), "out", mode="append")
+    with pytest.raises(bt.Error, match="so its rows are in"):
+        bt.convert(pa.table({"n": [2]}), "out", mode="append")
+    assert judge.column("out", "n") == [1, 2]

@@ -114,3 +114,12 @@ def test_the_manifest_counts_features_by_split(here):
         ("b", "n"): (1, 0, 0),
         ("b", "tags"): (0, 1, 1),
     }
+
+
+def test_rows_of_very_different_sizes_still_make_even_shards(here):
+    tables.write_csv(
+        here / "a.csv", ["n", "text"], [(n, "x" * (3 if n < 900 else 300)) for n in range(1000)]
+    )
+    bt.convert("a.csv", "out", num_shards=4)
+    sizes = [shard.stat().st_size for shard in judge.shards("out")]
+    assert max(sizes) <= 1.25 * sum(sizes) / 4

@@ -100,6 +100,7 @@ def _unknown(words: list[bytes], path: str) -> DataError:
     hints = [
         f"if it says {show(text)}: {set_flag('input.csv.encoding', name)}"
         for name, text in readings.items()
+        if "\ufffd" not in text or not scans_as_is(name)
     ]
     return DataError(
         f"{storage.display(path)}: the text is neither UTF-8 nor Windows-1252; name its encoding",

@@ -8,7 +8,6 @@ from beam_tfrecord.sources.csv.scan import Records
 from beam_tfrecord.sources.model import Fault, UnparsedRow
 
 NO_QUOTING = f"if quotes are part of the text: {set_flag('input.csv.quote', '')}"
-OTHER_ENCODING = f"to name the encoding, such as: {set_flag('input.csv.encoding', 'cp1252')}"
 QUOTE_FAULTS = {
     twin.STRAY_QUOTE: "text follows the closing quote of a cell",
     twin.OPEN_QUOTE: "a quote is opened and not closed",
@@ -20,6 +19,11 @@ _LARGEST_LIMIT_BYTES = 2**30
 def error(path: str, first_line: int, fault: Fault) -> DataError:
     line = "" if fault.line is None else f", line {first_line + fault.line}"
     return DataError(f"{storage.display(path)}{line}: {fault.reason}", *fault.hints)
+
+
+def other_encoding(tried: str) -> str:
+    other = "gbk" if tried == "cp1252" else "cp1252"
+    return f"to name another encoding, such as: {set_flag('input.csv.encoding', other)}"
 
 
 def _larger_limit(limit_bytes: int) -> str:
@@ -47,7 +51,10 @@ def unfinished(records: Records, past_limit: bool, limit_bytes: int) -> Fault:
 def unparsed(line: int, kind: int, cells: int, text: str, dialect: Dialect) -> UnparsedRow:
     if kind == UNDECODABLE:
         return UnparsedRow(
-            line, f"the row is not valid {dialect.encoding}", text, (OTHER_ENCODING,)
+            line,
+            f"the row is not valid {dialect.encoding}",
+            text,
+            (other_encoding(dialect.encoding),),
         )
     if kind in QUOTE_FAULTS:
         return UnparsedRow(line, QUOTE_FAULTS[kind], text, (NO_QUOTING,))

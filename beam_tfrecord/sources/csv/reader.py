@@ -168,8 +168,8 @@ class CsvReader:
         text = block.records.text(block.text, rows[-1])[:200].decode(self._codec, "replace")
         if totals := _TOTALS.match(text):
             note = (
-                f"the last row, {show(text)}, looks like totals and is read as data; to skip it: "
-                + set_flag("input.csv.comment", totals[0])
+                f"the last row, {show(text)}, looks like totals and is read as data; "
+                "to skip all lines that start so: " + set_flag("input.csv.comment", totals[0])
             )
             self._notes = ((block.line + int(block.records.lines[rows[-1]]), note),)
 

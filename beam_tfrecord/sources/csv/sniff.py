@@ -309,4 +309,4 @@ def _check_header(text: bytes, kind: int, codec: str, top: _Top, path: str) -> N
     if kind >= twin.STRAY_QUOTE:
         raise DataError(f"{where}: in the header, {faults.QUOTE_FAULTS[kind]}", faults.NO_QUOTING)
     if not encoding.is_valid(text, codec):
-        raise DataError(f"{where}: the header is not valid {codec}", faults.OTHER_ENCODING)
+        raise DataError(f"{where}: the header is not valid {codec}", faults.other_encoding(codec))

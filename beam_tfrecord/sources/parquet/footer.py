@@ -104,10 +104,23 @@ def schema_of(reader: pq.ParquetReader, path: str) -> Schema:
     }
     if row_numbers:
         notes.append(f"left out pandas' unnamed row numbers, {show_some(row_numbers.values())}")
+    if ranges := _named_ranges(reader.schema_arrow):
+        notes.append(
+            f"left out the index {show_some(ranges)}, which pandas stored as a range and not as a "
+            "column; to keep it, write the file with index=True"
+        )
     indices = tuple(index for index in range(len(found)) if index not in row_numbers)
     distinct, renamed = names.distinct([found[index].name for index in indices])
     kept = (found[i]._replace(name=name) for i, name in zip(indices, distinct, strict=True))
     return Schema(tuple(kept), indices, (*notes, *renamed))
+
+
+def _named_ranges(schema: pa.Schema) -> list[str]:
+    try:
+        indexes = schema.pandas_metadata["index_columns"]
+        return [index["name"] for index in indexes if isinstance(index, dict) and index["name"]]
+    except (TypeError, LookupError, ValueError):  # Not from pandas.
+        return []
 
 
 def _has_int96(metadata: pq.FileMetaData) -> bool:
