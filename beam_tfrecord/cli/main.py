@@ -127,10 +127,19 @@ def _in_our_words(error: Exception) -> Error:
     )
 
 
+def _tune_process() -> None:
+    """Settings for the whole process, so a program that imports us keeps its own."""
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin at start-up.
+    if sys.platform == "linux" and os.uname().machine == "x86_64":  # Where Arrow always has it.
+        # On wide Parquet, Arrow's default allocator kept half as much again for each worker.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
+
+
 def run() -> NoReturn:
     """The process: `main` with signals, streams and a quick exit."""
     interrupts.install()
-    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+    _tune_process()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

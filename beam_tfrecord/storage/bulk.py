@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-_BUFFER_BYTES = 4 << 20  # A multiple of any block size.
+_BUFFER_BYTES = 2 << 20  # A multiple of any block size.
 _HANDOVER_BYTES = 2 << 20
 
 

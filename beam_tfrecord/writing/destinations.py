@@ -98,8 +98,8 @@ class _Pieces(Destination):
     def _parts(self, rows: int, start: float, stop: float) -> list[tuple[int, int, int]]:
         """The batch's rows by the part of the unit that they lie in."""
         parts = self._unit.parts
-        if parts == 1:
-            return [(0, 0, rows)]
+        if (first := min(int(start * parts), parts - 1)) == min(int(stop * parts), parts - 1):
+            return [(first, 0, rows)]
         shares = start + (np.arange(rows) + 0.5) * ((stop - start) / rows)
         return list(runs(np.minimum(shares * parts, parts - 1).astype(np.int64)))
 

@@ -30,6 +30,7 @@ class ParquetReader:
         self._batch_bytes = max(batch_bytes, 1)
         self._rows_read = 0
         self._row_bytes: float | None = None  # In the latest batch.
+        self._longest: sizes.Longest = {}
         self._complete = False
 
     def report(self) -> Report:
@@ -60,6 +61,7 @@ class ParquetReader:
         groups = range(metadata.num_row_groups)[segment.start : segment.end]
         total_rows = sum(metadata.row_group(group).num_rows for group in groups)
         for run in self._runs(metadata, groups):
+            self._longest.clear()
             for rows in self._read_run(file, run, chosen, threads):
                 yield from self._divide(*rows, total_rows)
         if self._rows_read != total_rows:
@@ -123,7 +125,7 @@ class ParquetReader:
         self._rows_read += rows
         if not rows:
             return
-        parts, size = sizes.divide(columns.values(), rows, self._batch_bytes)
+        parts, size = sizes.divide(columns.values(), rows, self._batch_bytes, self._longest)
         self._row_bytes = size / rows
         for part in parts:
             lines = np.arange(first + part.start, first + part.stop)

@@ -8,6 +8,8 @@ import numpy.typing as npt
 import pyarrow as pa
 
 Integers = npt.NDArray[np.int64]
+# The longest word of each dictionary, by its column, length and size. Batches share dictionaries.
+Longest = dict[tuple[int, int, int], int]
 
 
 def _offsets(array: pa.Array) -> Integers | None:
@@ -36,17 +38,22 @@ def _bytes_before(array: pa.Array, rows: Integers) -> Integers:
     return inner + 4 * rows
 
 
-def most_bytes(array: pa.Array) -> int:
+def _most_bytes(array: pa.Array, place: int, longest: Longest) -> int:
     """A quick upper bound."""
-    if not pa.types.is_dictionary(array.type):
+    if not isinstance(array, pa.DictionaryArray):
         return int(array.get_total_buffer_size())
-    offsets = _offsets(array.dictionary)
-    return len(array) * (4 + (0 if offsets is None else int(np.diff(offsets).max())))
+    words = array.dictionary
+    if (key := (place, len(words), words.get_total_buffer_size())) not in longest:
+        offsets = _offsets(words)
+        longest[key] = 0 if offsets is None else int(np.diff(offsets).max())
+    return len(array) * (4 + longest[key])
 
 
-def divide(arrays: Collection[pa.Array], rows: int, batch_bytes: int) -> tuple[list[range], int]:
+def divide(
+    arrays: Collection[pa.Array], rows: int, batch_bytes: int, longest: Longest
+) -> tuple[list[range], int]:
     """Runs of rows of about `batch_bytes` at most, and the bytes of them all."""
-    size = sum(map(most_bytes, arrays))
+    size = sum(_most_bytes(array, place, longest) for place, array in enumerate(arrays))
     if size <= 1.5 * batch_bytes:
         return [range(rows)], size
     totals = np.zeros(rows + 1, np.int64)
