@@ -42,6 +42,10 @@ def main(reader, folder):
     import numpy as np
 
     read = our_reader() if reader == "batches" else tensorflow_reader()
+    for shard in glob.glob(f"{glob.escape(folder)}/*.tfrecord"):  # Both find it in the cache.
+        with open(shard, "rb") as file:
+            while file.read(1 << 20):
+                pass
     rows = total = 0
     start = time.perf_counter()
     for batch in read(folder):

@@ -1,4 +1,4 @@
-"""Writes large local files in the background, and past the page cache where Linux can.
+"""Large local files, written in the background and moved past the page cache where Linux can.
 
 A shard must reach the disk anyway. Written directly it costs a tenth of the CPU time, pushes
 nothing out of the cache, and is on the disk by the time that it is synced.
@@ -12,13 +12,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 import numpy as np
+import pyarrow as pa
 
-_BUFFER_BYTES = 2 << 20  # A multiple of any block size.
+_ALIGNMENT = 4096  # Of a direct transfer: its offset, its size and its memory.
+_BUFFER_BYTES = 2 << 20
 _HANDOVER_BYTES = 2 << 20
 
 
 def _set_direct(descriptor: int, direct: bool) -> bool:
-    """Returns whether writes are now direct; not every file system has them."""
+    """Returns whether transfers are now direct; not every file system has them."""
     if sys.platform != "linux":
         return False
     import fcntl
@@ -89,3 +91,32 @@ class BulkWriter:
                     raise
                 self._is_direct = _set_direct(self._file.fileno(), False)
         self._filled = 0
+
+
+class BulkReader:
+    """Reads large ranges of a file that is read only once, so is not worth caching."""
+
+    def __init__(self, file: BinaryIO, is_local: bool) -> None:
+        self._file = file
+        self._is_direct = is_local and _set_direct(file.fileno(), True)
+
+    def read(self, start: int, size: int) -> pa.Buffer:
+        """Fewer bytes if the file ends before."""
+        if self._is_direct:
+            try:
+                return self._read_directly(start, size)
+            except OSError as error:
+                if error.errno != errno.EINVAL:
+                    raise
+                self._is_direct = _set_direct(self._file.fileno(), False)
+        self._file.seek(start)
+        return pa.py_buffer(self._file.read(size))
+
+    def _read_directly(self, start: int, size: int) -> pa.Buffer:
+        lead = start % _ALIGNMENT
+        whole = lead + size + -(lead + size) % _ALIGNMENT
+        buffer = pa.allocate_buffer(whole + _ALIGNMENT)
+        first = -buffer.address % _ALIGNMENT
+        room = memoryview(buffer)[first : first + whole]
+        got = os.preadv(self._file.fileno(), [room], start - lead)
+        return buffer.slice(first + lead, max(min(size, got - lead), 0))

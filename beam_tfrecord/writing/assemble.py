@@ -1,14 +1,13 @@
 """Makes durable shards of pieces. A piece that is a whole shard is not copied."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from beam_tfrecord import storage
 from beam_tfrecord.codec.encode import record_offsets
 from beam_tfrecord.dataset.index import index_text
-from beam_tfrecord.errors import Error
 from beam_tfrecord.writing import staging
 from beam_tfrecord.writing.deflate import Packing
 from beam_tfrecord.writing.layout import Span
@@ -18,7 +17,7 @@ from beam_tfrecord.writing.watch import Watch
 
 
 class _Block(NamedTuple):
-    parts: list[bytes]
+    parts: list[Any]
     records: int
     raw_bytes: int
     checksum: int
@@ -27,20 +26,15 @@ class _Block(NamedTuple):
 def _blocks(span: Span, packing: Packing) -> Iterator[_Block]:
     """The span's blocks as they are stored. Only one that the span cuts is packed anew."""
     file, first_record, position = span.piece.file, 0, len(packing.header)
-    with storage.open_read(file.path, file.size) as reader:
+    with staging.ranges(file.path, file.size) as read:
         for records, raw_bytes, stored_bytes, checksum in span.piece.blocks.tolist():
             start, stop = max(span.start - first_record, 0), min(span.stop - first_record, records)
             if start < stop:
-                reader.seek(position)
-                stored = reader.read(stored_bytes)
-                if len(stored) < stored_bytes:
-                    raise Error(
-                        f"{file.path} was cut short during the run", "run the command again"
-                    )
+                stored = memoryview(read(position, stored_bytes)).cast("B")
                 if stop - start == records:
                     yield _Block([stored], records, raw_bytes, checksum)
                 else:
-                    raw = packing.unpack(stored)
+                    raw = packing.unpack(stored.tobytes())
                     offsets = record_offsets(raw)
                     raw = raw[offsets[start] : offsets[stop]]
                     parts, checksum = packing.pack(raw)

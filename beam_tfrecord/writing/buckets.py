@@ -58,7 +58,12 @@ def _grouped(recipe: Recipe, group: Group, table: pa.Table, census: Census) -> I
 
 
 def write_bucket(
-    recipe: Recipe, split: str, bucket: int, blocks: Iterable[bytes], folder: str, watch: Watch
+    recipe: Recipe,
+    split: str,
+    bucket: int,
+    blocks: Iterable[bytes | pa.Buffer],
+    folder: str,
+    watch: Watch,
 ) -> Written:
     buckets, parts = recipe.sizes.buckets_of(split)
     own = spill.Range().part(bucket, buckets)

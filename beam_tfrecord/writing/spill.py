@@ -56,11 +56,10 @@ class Blocks(NamedTuple):
     size: int
     entries: bytes
 
-    def read(self) -> Iterator[bytes]:
-        with storage.open_read(self.path, self.size) as file:
+    def read(self) -> Iterator[pa.Buffer]:
+        with staging.ranges(self.path, self.size) as read:
             for _, _, start, size in np.frombuffer(self.entries, _ENTRY).tolist():
-                file.seek(start)
-                yield file.read(size)
+                yield read(start, size)
 
 
 def _join(tables: list[pa.Table]) -> pa.Table:
@@ -70,7 +69,7 @@ def _join(tables: list[pa.Table]) -> pa.Table:
     return joined.combine_chunks()
 
 
-def to_table(block: bytes) -> pa.Table:
+def to_table(block: bytes | pa.Buffer) -> pa.Table:
     return pa.ipc.open_stream(block, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 
 
@@ -100,19 +99,15 @@ class SpillWriter:
             hashes = arrays.to_numpy(table[HASH].chunk(0))
             buckets = self._hashes.parts_of(hashes, self._buckets(split)).astype(np.uint16)
             order = buckets.argsort(kind="stable")
-            table = table.take(arrays.from_numpy(order))
+            (batch,) = table.take(arrays.from_numpy(order)).to_batches()
+            schema = memoryview(batch.schema.serialize())
             for bucket, start, stop in runs(buckets[order]):
                 position = self._sink.size
-                self._write_block(table.slice(start, stop - start))
+                self._sink.write(schema)  # With its rows, an Arrow stream of its own.
+                self._sink.write(memoryview(batch.slice(start, stop - start).serialize()))
                 entries.append((number, bucket, position, self._sink.size - position))
         self._entries.append(np.array(entries, _ENTRY))
         self._held_bytes = 0
-
-    def _write_block(self, table: pa.Table) -> None:
-        stream = pa.BufferOutputStream()
-        with pa.ipc.new_stream(stream, table.schema) as writer:
-            writer.write_table(table)
-        self._sink.write(memoryview(stream.getvalue()))
 
     def finish(self) -> Spill:
         self._write_run()
@@ -141,7 +136,7 @@ def contents(spill: Spill) -> Iterator[tuple[str, int, bytes]]:
     index = _index(spill)
     blocks = Blocks(spill.file.path, spill.file.size, index.tobytes()).read()
     for (split, bucket, _, _), block in zip(index.tolist(), blocks, strict=True):
-        yield spill.splits[split], bucket, block
+        yield spill.splits[split], bucket, block.to_pybytes()
 
 
 def _has_one_hash(tables: list[pa.Table]) -> bool:
@@ -155,7 +150,7 @@ def _scratch(folder: str) -> Iterator[str]:
         yield scratch
 
 
-def portions(blocks: Iterable[bytes], hashes: Range, folder: str) -> Iterator[pa.Table]:
+def portions(blocks: Iterable[bytes | pa.Buffer], hashes: Range, folder: str) -> Iterator[pa.Table]:
     """A bucket as tables that fit in memory. Each is unsorted, and has the next range of hashes."""
     tables = map(to_table, blocks)
     held: list[pa.Table] = []

@@ -12,14 +12,15 @@ import io
 import pickle
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, Generic, NamedTuple, Protocol, TypeVar, cast
 
 import crc32c
+import pyarrow as pa
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import Error
-from beam_tfrecord.storage.bulk import BulkWriter
+from beam_tfrecord.storage.bulk import BulkReader, BulkWriter
 
 CHUNK_BYTES = 1 << 20
 
@@ -63,6 +64,20 @@ def write(folder: str, kind: str, data: bytes, durable: bool = False) -> Staged:
     with create(folder, kind, durable) as sink:
         sink.write(data)
     return sink.staged()
+
+
+@contextlib.contextmanager
+def ranges(path: str, size: int) -> Iterator[Callable[[int, int], pa.Buffer]]:
+    """Gives a function that reads a number of bytes from an offset."""
+    with storage.open_read(path, size) as file:
+        reader = BulkReader(file, not storage.is_remote(path))
+
+        def read(start: int, wanted: int) -> pa.Buffer:
+            if len(data := reader.read(start, wanted)) < wanted:
+                raise Error(f"{path} was cut short during the run", "run the command again")
+            return data
+
+        yield read
 
 
 def is_intact(file: Staged) -> bool:

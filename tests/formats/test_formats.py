@@ -1,0 +1,56 @@
+"""Datasets and job files as each format version wrote them. Those files must never change."""
+
+import datetime
+import shutil
+from pathlib import Path
+
+import pytest
+
+import beam_tfrecord as bt
+from tests import judge
+
+V1 = Path(__file__).parent / "v1"
+
+
+@pytest.fixture(params=["orders", "visits"])
+def name(request, here):
+    shutil.copytree(V1, here, dirs_exist_ok=True)
+    return request.param
+
+
+def test_version_1_opens_whole(cli, name):
+    cli(f"verify {name}")
+    judge.assert_whole(name)
+
+
+def test_version_1_reads_to_its_values():
+    orders = bt.Dataset(V1 / "orders")
+    day = datetime.date
+    assert orders.to_arrow("train").to_pylist() == [
+        {"id": 1, "day": day(2025, 1, 13), "paid": True, "price": 0.0, "kind": 3, "size": [1, 2]},
+        {"id": 2, "day": day(2025, 1, 14), "paid": False, "price": 1.0, "kind": 2, "size": [3, 4]},
+        {"id": 5, "day": day(2025, 2, 1), "paid": None, "price": 0.5, "kind": 1, "size": [7, 8]},
+    ]
+    assert orders.to_arrow("eval")["id"].to_pylist() == [3]
+    assert sorted(bt.Dataset(V1 / "visits").to_arrow().to_pylist(), key=str) == [
+        {"user": "ann", "page": ["home", "cart"], "seconds": [1.5, None]},
+        {"user": "bo", "page": ["home"], "seconds": [2.0]},
+    ]
+
+
+def test_a_version_1_job_still_gives_its_records(name):
+    bt.convert(output="again", job=f"{name}.yaml")
+    first_run = [shard for shard in judge.shards(name) if "-r0" not in shard.name]
+    assert list(map(judge.payloads, judge.shards("again"))) == list(map(judge.payloads, first_run))
+
+
+def test_version_1_can_be_appended_to(here):
+    shutil.copytree(V1 / "orders", "orders")
+    (here / "later.csv").write_text(
+        "id;day;paid;price;kind;size;part\n6;03.02.2025;true;3,5;toy;9|9;train\n"
+    )
+    dataset = bt.convert("later.csv", "orders", mode="append")
+    judge.assert_whole("orders")
+    assert dataset.to_arrow("train").to_pylist()[-1] == {
+        "id": 6, "day": datetime.date(2025, 2, 3), "paid": True, "price": 1.0, "kind": 2, "size": [9, 9],
+    }  # fmt: skip
