@@ -1,6 +1,7 @@
 """Our errors, and the means to put users' text into a message safely."""
 
 import difflib
+import errno
 import json
 import shlex
 from collections.abc import Iterable
@@ -31,7 +32,9 @@ class DataError(Error):
 def from_os_error(error: OSError) -> Error:
     """A failure of the disk or the store, in our words."""
     where = f"{error.filename}: " if error.filename else ""
-    return Error(f"{where}{error.strerror or error}")
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    hints = ["make room, and run the same command again"] if is_full else []
+    return Error(f"{where}{error.strerror or error}", *hints)
 
 
 def printable(text: str) -> str:
