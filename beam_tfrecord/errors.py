@@ -50,7 +50,8 @@ def show(value: object) -> str:
         value = value.decode("utf-8", "backslashreplace")
     text = str(value)
     if len(text) > _SHOWN_CHARACTERS:
-        text = text[:_SHOWN_CHARACTERS] + "..."
+        half = _SHOWN_CHARACTERS // 2  # The end of a path says most.
+        text = f"{text[:half]}...{text[-half:]}"
     return printable(f'"{text}"' if isinstance(value, str) else text)
 
 

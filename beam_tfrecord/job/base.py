@@ -18,8 +18,12 @@ class KeyProblem(ValueError):
     """A fault that belongs to one key of the mapping being checked."""
 
     def __init__(self, key: str, message: str) -> None:
-        super().__init__(message)
+        super().__init__(key, message)  # Both, so that it can be pickled.
         self.key = key
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
 
 
 class Model(pydantic.BaseModel):

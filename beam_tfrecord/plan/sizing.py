@@ -123,11 +123,13 @@ def cut(
         aims[file_split] = size / _shards(job, size * max(shares.values()), total)
         for split, share in shares.items():
             by_split[split] += size * share
-    unit_bytes = {split: _unit_bytes(aim, total) for split, aim in aims.items()}
+    exchanged = sum(file.weight * growth[file.format].exchanged for file in files)
+    # Records understate the work of a job that parses, or exchanges, more than it writes.
+    effort = max(total, exchanged, sum(f.weight for f in files if f.format == "csv")) / total
+    unit_bytes = {s: _unit_bytes(aim * effort, total * effort) / effort for s, aim in aims.items()}
     sizes = {None: total, **by_split}
     buckets = {}
     if job.group or job.output.shuffle:
-        exchanged = sum(file.weight * growth[file.format].exchanged for file in files)
         for split, size in sizes.items():
             buckets[split] = _buckets(_shards(job, size, total), exchanged * size / total)
     units = tuple(

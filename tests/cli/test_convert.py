@@ -145,7 +145,7 @@ def test_no_rows_at_all_is_an_error(cli, here, content):
 
 
 def test_text_from_the_data_never_reaches_the_terminal_raw(cli, here):
-    name = "\x1b[2J$(x)'"
+    name = "a\x1b[2J$(x)'"
     tables.write_csv(here / "a.csv", ["id", name], [(1, 2), (2, name)])
     ran = cli("convert a.csv -o out")
     failed = cli(

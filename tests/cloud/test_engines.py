@@ -12,7 +12,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 import beam_tfrecord as bt
+from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.pipeline import dask_cluster
+from beam_tfrecord.plan.planner import plan_conversion
 from tests.cloud import jobs
 
 each_kind = pytest.mark.parametrize("kind", jobs.KINDS)
@@ -100,6 +102,11 @@ def test_the_portable_runner(kind, table, expected, portable, tmp_path):
 
 @each_kind
 def test_dask_with_work_on_both_workers(kind, table, expected, cluster, dask, tmp_path):
+    job = Draft().update(
+        {"paths": table, "path": tmp_path / "out", "num_shards": 5, **jobs.KINDS[kind]}
+    )
+    assert len(plan_conversion(job.finish()).units) >= 4, "Dask may leave fewer on one worker"
+
     def note_reader(path, size):
         if path.startswith(str(table)):
             (tmp_path / f"reader-{os.getpid()}").touch()

@@ -78,7 +78,11 @@ def test_csv_spectrum_matches_its_own_answers(public_data, here):
 def leaves(name, value, kind, in_list=False):
     """The plain values below a column of one row, by feature name, with gaps in lists filled."""
     if value is None and not pa.types.is_struct(kind):
-        if in_list and not pa.types.is_nested(kind):
+        if in_list and pa.types.is_list(kind):
+            yield from leaves(name, None, kind.value_type, True)
+        elif in_list and pa.types.is_map(kind):
+            yield from leaves(name, [(None, None)], kind)
+        elif in_list:
             yield name, b"" if pa.types.is_string(kind) else 0
         return
     if pa.types.is_map(kind):
