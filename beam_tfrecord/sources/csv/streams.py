@@ -1,5 +1,6 @@
 """A file as the bytes that the scanner reads: decompressed and, where needed, recoded."""
 
+import abc
 import codecs
 import io
 import re
@@ -39,8 +40,9 @@ class _Chunked(io.RawIOBase):
     def __init__(self, first: bytes = b"") -> None:
         self._chunk = memoryview(first)
 
+    @abc.abstractmethod
     def _next(self) -> bytes:
-        raise NotImplementedError
+        """The next chunk; an empty one at the end."""
 
     def readable(self) -> bool:
         return True
