@@ -62,7 +62,12 @@ def cluster():
 
 @pytest.fixture
 def dask(cluster):
-    cluster.wait_for_workers(2)
+    for _ in range(4):  # Dask does not always bring a killed worker back; then we add one.
+        with contextlib.suppress(TimeoutError):
+            cluster.wait_for_workers(2, timeout=15)
+            break
+        cluster.cluster.scale(len(cluster.cluster.worker_spec) + 1)
+    cluster.wait_for_workers(2, timeout=15)
     cluster.run(exec, "import beam_tfrecord.pipeline.launch")  # Or the first one up does it all.
     return ["--runner=DaskRunner", f"--dask_client_address={cluster.scheduler.address}"]
 
