@@ -11,6 +11,8 @@ from typing import BinaryIO
 
 from beam_tfrecord.storage.base import Entry
 
+_DELETE_TRIES = 3
+
 
 def _entry(path: str, status: os.stat_result) -> Entry:
     return Entry(path, status.st_size, str(status.st_mtime_ns))
@@ -94,5 +96,11 @@ class LocalStore:
                 os.unlink(path)
 
     def delete_tree(self, folder: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(folder)
+        # A task that its engine gave up on may still be writing here. What it adds can stay.
+        for _ in range(_DELETE_TRIES):
+            try:
+                return shutil.rmtree(folder)
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                    raise
+        return None

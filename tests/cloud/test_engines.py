@@ -146,7 +146,9 @@ def test_dask_with_a_worker_killed(kind, call, path_part, table, expected, clust
     with after_each(cluster, call, die_once):
         jobs.convert(kind, table, tmp_path / "out", dask)
     assert (tmp_path / "killed").exists()
-    assert jobs.files_in(tmp_path / "out") == expected(kind)
+    # A task that Dask started again can outlive the commit, and leave a file in staging.
+    found = jobs.files_in(tmp_path / "out")
+    assert {name: data for name, data in found.items() if name[0] != "."} == expected(kind)
 
 
 @pytest.mark.parametrize("engine", ["dask", "portable"])
