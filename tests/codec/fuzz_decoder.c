@@ -56,14 +56,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t bytes) {
   seal_records(file, starts, 2);
   assert(read_file(file, 2 * record_bytes) == 2);
   assert(read_file(file, 2 * record_bytes - 1 - bytes % 16) == 1);
-  free(file);
 
   /* The decoder never reads a record's last CRC. Without it, one byte too far is out of bounds. */
-  uint8_t *bare = malloc(HEADER_BYTES + bytes);
-  memcpy(bare + HEADER_BYTES, input, bytes);
+  uint8_t *bare = malloc(2 * record_bytes - 4);
+  memcpy(bare, file, 2 * record_bytes - 4);
   Decoder decoder = {0};
-  decode_records(&decoder, bare, starts, 1);
+  decode_records(&decoder, bare, starts, 2);
   free_decoder(&decoder);
   free(bare);
+  free(file);
   return 0;
 }

@@ -12,7 +12,7 @@ from beam_tfrecord.codec import backend, decode_twin
 from beam_tfrecord.codec.decode import BadRecord, Texts, decode
 from beam_tfrecord.codec.encode import encode, frame
 from tests.codec.test_encode import arrays, batches
-from tests.codec.wire_forms import FORMS, UNKNOWN, entry, example, field, floats, ints, steps
+from tests.codec.wire_forms import FORMS, UNKNOWN, entry, example, field, floats, ints, steps, texts
 
 pytestmark = pytest.mark.kernel
 
@@ -103,6 +103,27 @@ def test_the_kernel_takes_and_refuses_the_mutations_that_protobuf_does():
     assert 1000 < valid < 19_000
 
 
+def test_short_entries_are_read_alike_after_a_record_with_their_keys():
+    """Those take a path of their own, but only for a known key and away from the input's end."""
+    entries = [
+        *(entry(b"i%d" % bits, ints(2**bits - 1)) for bits in (0, 7, 8, 28, 29, 56, 57, 64)),
+        *(entry(b"t" * size, texts(b"x" * size)) for size in (0, 1, 8, 9, 16, 17, 59, 60)),
+        entry(b"f", floats(1.5)),
+    ]
+    chance, filler, valid = random.Random(0), example(entry(b"z", texts(bytes(40)))), 0
+    assert agreed_tracks(framed(*[example(*entries)] * 40, filler)) == [41, False]
+    for _ in range(6000):
+        first, second = chance.choice(entries), chance.choice(entries)
+        changed = bytearray(first + second)
+        for _ in range(chance.randint(0, 2)):
+            at = chance.randrange(len(changed))
+            near = (changed[at] + chance.choice([-8, -1, 1, 8, 16, 128])) % 256
+            changed[at] = chance.choice([near, near, chance.randrange(256)])
+        usual = example(first, second)
+        valid += agreed_tracks(framed(usual, usual, example(changed), usual, filler))[0] == 5
+    assert 2000 < valid < 5500
+
+
 @pytest.mark.parametrize(
     "payload",
     [
@@ -145,5 +166,5 @@ def test_the_kernel_refuses_offsets_that_do_not_fit(offsets):
 
 
 def test_bytes_objects_keep_their_zeros(either_backend):
-    texts = Texts(bytearray(b"a\0\0b"), np.array([0, 2, 2, 4]))
-    assert texts.to_objects().tolist() == [b"a\0", b"", b"\0b"]
+    values = Texts(bytearray(b"a\0\0b"), np.array([0, 2, 2, 4]))
+    assert values.to_objects().tolist() == [b"a\0", b"", b"\0b"]

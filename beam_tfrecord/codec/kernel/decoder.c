@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum { VARINT, FIXED64, DELIMITED, GROUP_START, GROUP_END, FIXED32 };
-enum { MAX_GROUP_DEPTH = 100, MAX_VARINT_BYTES = 10, MAX_TAG_BYTES = 5 };
+enum { MAX_GROUP_DEPTH = 100, MAX_VARINT_BYTES = 10, MAX_TAG_BYTES = 5, MOST_GROWTH = 16 };
 
 typedef struct {
   const uint8_t *at, *end;
@@ -84,12 +84,15 @@ static inline bool read_field(Span *in, Field *field) {
 
 /* Vectors */
 
+/* Grows towards the size that the rest of the records would bring, at the rate so far. */
 static bool grow(Decoder *decoder, Vector *vector, size_t more_bytes) {
-  if (vector->room > SIZE_MAX / 8 || more_bytes > SIZE_MAX / 8) {
+  if (vector->room > SIZE_MAX / 64 || more_bytes > SIZE_MAX / 64) {
     decoder->out_of_memory = true;
     return false;
   }
-  size_t room = (2 * vector->room + more_bytes + 7) / 8 * 8;
+  double times = 1.125 * (double)decoder->records / (double)(decoder->row + 1);
+  times = times < 2 ? 2 : times > MOST_GROWTH ? MOST_GROWTH : times;
+  size_t room = ((size_t)(times * (double)vector->room) + more_bytes + 7) / 8 * 8;
   bool on_heap = room > decoder->scratch_bytes;
   uint8_t *data = on_heap ? malloc(room) : decoder->scratch;
   if ((decoder->out_of_memory = !data)) return false;
@@ -103,13 +106,19 @@ static bool grow(Decoder *decoder, Vector *vector, size_t more_bytes) {
   return true;
 }
 
-static inline bool append(Decoder *decoder, Vector *vector, const void *from, size_t bytes) {
-  if (bytes > vector->room - vector->bytes && !grow(decoder, vector, bytes)) return false;
-  size_t at = vector->bytes;
+/* Adds `bytes` to the vector, and returns their place, at which there is room for `room`. */
+static inline uint8_t *extend(Decoder *decoder, Vector *vector, size_t bytes, size_t room) {
+  if (RARELY(room > vector->room - vector->bytes) && !grow(decoder, vector, room)) return NULL;
+  uint8_t *to = vector->data + vector->bytes;
   vector->bytes += bytes;
-  prefetch(vector->data, at + 64);
-  if (bytes) memcpy(vector->data + at, from, bytes);
-  return true;
+  prefetch(to, 64);
+  return to;
+}
+
+static inline bool append(Decoder *decoder, Vector *vector, const void *from, size_t bytes) {
+  if (!bytes) return true;
+  uint8_t *to = extend(decoder, vector, bytes, bytes);
+  return to && memcpy(to, from, bytes);
 }
 
 static inline bool push(Decoder *decoder, Vector *vector, uint64_t number) {
@@ -127,17 +136,31 @@ static size_t pop_range(Vector *ends) {
 
 /* Tracks */
 
-static inline size_t *find_slot(const Decoder *decoder, Span key, bool is_list) {
-  uint64_t hash = is_list;
-  for (const uint8_t *at = key.at; at < key.end; at++) hash = hash * 131 + *at;
-  for (hash = hash * UINT64_C(0x9E3779B97F4A7C15) >> 32;; hash++) {
-    size_t *slot = &decoder->slots[hash & (decoder->slot_count - 1)];
+/* No two words give the same result. */
+static inline uint64_t mix(uint64_t word) {
+  word = (word ^ word >> 29) * UINT64_C(0x9E3779B97F4A7C15);
+  return word >> 40 | word << 24;
+}
+
+/* Keys of one length, up to 8 bytes, never share a hash. */
+static inline uint64_t hash_key(const Decoder *decoder, Span key) {
+  uint64_t hash = 0, word = 0;
+  for (; span_bytes(key) > 8; key.at += 8) hash = mix(hash ^ load64(key.at));
+  if (RARELY(key.at == key.end || decoder->input_end - key.at < 8)) {
+    memcpy(&word, key.at, span_bytes(key));
+    return mix(hash ^ word);
+  }
+  return mix(hash ^ (load64(key.at) & UINT64_MAX >> (64 - 8 * span_bytes(key))));
+}
+
+static inline size_t *find_slot(const Decoder *decoder, Span key, uint64_t hash, bool is_list) {
+  const size_t bytes = span_bytes(key);
+  for (size_t place = (size_t)hash;; place++) {
+    size_t *slot = &decoder->slots[place & (decoder->slot_count - 1)];
     if (!*slot) return slot;
     const Track *track = &decoder->tracks[*slot - 1];
-    if (track->is_list != is_list || track->key_bytes != span_bytes(key)) continue;
-    uint8_t differences = 0; /* Keys are too short for a call of memcmp to pay. */
-    for (size_t i = 0; i < track->key_bytes; i++) differences |= track->key[i] ^ key.at[i];
-    if (!differences) return slot;
+    if (track->hash != hash || track->key_bytes != bytes || track->is_list != is_list) continue;
+    if (bytes <= 8 || memcmp(track->key, key.at, bytes) == 0) return slot;
   }
 }
 
@@ -153,7 +176,7 @@ static bool make_room_for_tracks(Decoder *decoder) {
   decoder->out_of_memory = !tracks || !decoder->slots;
   for (size_t i = 0; !decoder->out_of_memory && i < decoder->track_count; i++) {
     Span key = {tracks[i].key, tracks[i].key + tracks[i].key_bytes};
-    *find_slot(decoder, key, tracks[i].is_list) = i + 1;
+    *find_slot(decoder, key, tracks[i].hash, tracks[i].is_list) = i + 1;
   }
   return !decoder->out_of_memory;
 }
@@ -161,15 +184,29 @@ static bool make_room_for_tracks(Decoder *decoder) {
 static Track *find_track(Decoder *decoder, Span key, bool is_list) {
   bool is_full = decoder->track_count * SLOTS_PER_TRACK == decoder->slot_count;
   if (is_full && !make_room_for_tracks(decoder)) return NULL;
-  size_t *slot = find_slot(decoder, key, is_list);
+  uint64_t hash = hash_key(decoder, key);
+  size_t *slot = find_slot(decoder, key, hash, is_list);
   if (*slot) return &decoder->tracks[*slot - 1];
   Track *track = &decoder->tracks[decoder->track_count];
-  *track = (Track){.key = key.at, .key_bytes = span_bytes(key), .is_list = is_list};
+  *track = (Track){.key = key.at, .key_bytes = span_bytes(key), .hash = hash, .is_list = is_list};
   *slot = ++decoder->track_count;
   Vector *vectors = track->vectors;
   bool started = push(decoder, &vectors[STEP_ENDS], 0) && push(decoder, &vectors[VALUE_ENDS], 0) &&
                  push(decoder, &vectors[TEXT_ENDS], 0);
   return started ? track : NULL;
+}
+
+static bool write_out_singles(Decoder *decoder, Track *track) {
+  const size_t count = track->singles;
+  if (!count) return true;
+  const uint64_t first = last(&track->vectors[VALUE_ENDS]) + 1;
+  uint8_t *kinds = extend(decoder, &track->vectors[KINDS], count, count);
+  uint8_t *ends = kinds ? extend(decoder, &track->vectors[VALUE_ENDS], 8 * count, 8 * count) : NULL;
+  if (!ends) return false;
+  memset(kinds, track->single_kind, count);
+  for (size_t i = 0; i < count; i++) store64(ends + 8 * i, first + i);
+  track->singles = 0;
+  return true;
 }
 
 static void drop_values(Vector *vectors, Kind kind, size_t count) {
@@ -260,9 +297,10 @@ static bool read_entry(Decoder *decoder, Span entry, bool is_list, uint64_t row)
     if (field.tag == TAG(1)) key = field.content;
   }
   Track *track = find_track(decoder, key, is_list);
-  if (!track) return false;
+  if (!track || !write_out_singles(decoder, track)) return false;
   Vector *vectors = track->vectors;
   if (vectors[ROWS].bytes && last(&vectors[ROWS]) == row) drop_last_row(track);
+  track->latest_row = row;
   Feature feature = {KIND_NONE, 0};
   for (Span in = entry; in.at < in.end;) {
     if (!read_field(&in, &field)) return false;
@@ -272,10 +310,63 @@ static bool read_entry(Decoder *decoder, Span entry, bool is_list, uint64_t row)
     if (!valid) return false;
   }
   if (!is_list && feature.kind == KIND_NONE) return true;
+  track->single_kind = feature.kind;
   if (!push(decoder, &vectors[ROWS], row)) return false;
   return is_list ? push(decoder, &vectors[STEP_ENDS], vectors[KINDS].bytes)
                  : close_feature(decoder, vectors, feature);
 }
+
+/* Singles. Nearly every entry of a table is a key and then one value, with each length in one
+ * byte. Those are checked and copied in whole words, which may reach past the entry. */
+
+enum { SINGLE_OVERHEAD_BYTES = 8, TEXT_CHUNK_BYTES = 16 };
+
+/* The value of a varint of 1 to 8 bytes, if that is all that `word` begins with. */
+static inline bool read_short_varint(uint64_t word, size_t bytes, uint64_t *value) {
+  const uint64_t more = UINT64_C(0x8080808080808080), used = UINT64_MAX >> (64 - 8 * bytes);
+  uint64_t bits = word & used & ~more;
+  bits = (bits & 0x007F007F007F007F) | (bits & 0x7F007F007F007F00) >> 1;
+  bits = (bits & 0x00003FFF00003FFF) | (bits & 0x3FFF00003FFF0000) >> 2;
+  *value = (bits & 0x000000000FFFFFFF) | (bits & 0x0FFFFFFF00000000) >> 4;
+  return (word & used & more) == (used >> 8 & more);
+}
+
+static inline bool add_single(Decoder *decoder, Vector *vectors, Kind kind, const uint8_t *from,
+                              size_t bytes) {
+  if (kind == KIND_INT64) {
+    uint64_t value;
+    return bytes - 1 < 8 && read_short_varint(load64(from), bytes, &value) &&
+           push(decoder, &vectors[INTS], value);
+  }
+  if (kind == KIND_FLOAT) return bytes == 4 && append(decoder, &vectors[FLOATS], from, 4);
+  uint8_t *to = extend(decoder, &vectors[TEXT], bytes, bytes + TEXT_CHUNK_BYTES);
+  if (!to) return false;
+  memcpy(to, from, TEXT_CHUNK_BYTES);
+  if (bytes > TEXT_CHUNK_BYTES) memcpy(to, from, bytes);
+  return push(decoder, &vectors[TEXT_ENDS], vectors[TEXT].bytes);
+}
+
+/* Returns false for any other entry, and for a key's first, which `read_entry` then reads. */
+static inline bool read_single(Decoder *decoder, Span entry, uint64_t row) {
+  const size_t entry_bytes = span_bytes(entry);
+  if (entry_bytes - SINGLE_OVERHEAD_BYTES >= 0x80 - SINGLE_OVERHEAD_BYTES) return false;
+  if (decoder->input_end - entry.end < TEXT_CHUNK_BYTES || entry.at[0] != TAG(1)) return false;
+  const size_t key_bytes = entry.at[1], bytes = entry_bytes - SINGLE_OVERHEAD_BYTES - key_bytes;
+  if (bytes > entry_bytes) return false;
+  const Span key = {entry.at + 2, entry.at + 2 + key_bytes};
+  const size_t number = *find_slot(decoder, key, hash_key(decoder, key), false);
+  if (!number) return false;
+  Track *track = &decoder->tracks[number - 1];
+  if (track->single_kind == KIND_NONE || track->latest_row == row) return false;
+  const uint64_t found = load64(key.end) & UINT64_MAX >> 16;
+  if (found != single_value_head(track->single_kind, bytes)) return false;
+  if (!add_single(decoder, track->vectors, track->single_kind, key.end + 6, bytes)) return false;
+  track->singles++;
+  track->latest_row = row;
+  return push(decoder, &track->vectors[ROWS], row);
+}
+
+/* Records */
 
 /* An Example is, on the wire, a SequenceExample with only a context. */
 static bool read_record(Decoder *decoder, Span in, uint64_t row) {
@@ -284,9 +375,10 @@ static bool read_record(Decoder *decoder, Span in, uint64_t row) {
     if (map.tag != TAG(1) && map.tag != TAG(2)) continue;
     bool is_list = map.tag == TAG(2);
     decoder->has_feature_lists |= is_list;
-    while (map.content.at < map.content.end) {
-      if (!read_field(&map.content, &entry)) return false;
-      if (entry.tag == TAG(1) && !read_entry(decoder, entry.content, is_list, row)) return false;
+    for (Span entries = map.content; entries.at < entries.end;) {
+      if (!read_field(&entries, &entry)) return false;
+      if (entry.tag != TAG(1) || (!is_list && read_single(decoder, entry.content, row))) continue;
+      if (decoder->out_of_memory || !read_entry(decoder, entry.content, is_list, row)) return false;
     }
   }
   return true;
@@ -294,9 +386,16 @@ static bool read_record(Decoder *decoder, Span in, uint64_t row) {
 
 int64_t decode_records(Decoder *decoder, const uint8_t *data, const int64_t *starts,
                        int64_t count) {
+  if (!count || !make_room_for_tracks(decoder)) return 0;
+  decoder->input_end = data + starts[count] - 4;
+  decoder->records = (size_t)count;
   for (int64_t row = 0; row < count; row++) {
     Span payload = {data + starts[row] + HEADER_BYTES, data + starts[row + 1] - 4};
+    decoder->row = (size_t)row;
     if (!read_record(decoder, payload, (uint64_t)row)) return row;
+  }
+  for (size_t i = 0; i < decoder->track_count; i++) {
+    if (!write_out_singles(decoder, &decoder->tracks[i])) return 0;
   }
   return count;
 }

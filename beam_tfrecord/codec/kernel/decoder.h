@@ -27,7 +27,10 @@ enum {
 typedef struct {
   const uint8_t *key; /* Points into the input. */
   size_t key_bytes;
+  uint64_t hash, latest_row;
   bool is_list;
+  Kind single_kind; /* The last `singles` Features are each one value of this kind, */
+  size_t singles;   /* and are not yet in KINDS and VALUE_ENDS. */
   Vector vectors[VECTORS];
 } Track;
 
@@ -37,6 +40,8 @@ typedef struct {
 typedef struct {
   uint8_t *scratch;
   size_t scratch_bytes;
+  const uint8_t *input_end;
+  size_t records, row;
   Track *tracks; /* In the order in which the keys first appear. */
   size_t track_count;
   size_t *slots; /* A hash table of track numbers, from 1. */
@@ -45,7 +50,7 @@ typedef struct {
   bool out_of_memory;
 } Decoder;
 
-/* Adds framed records. Returns how many come before the first that is not a valid message. */
+/* Reads framed records. Returns how many come before the first that is not a valid message. */
 int64_t decode_records(Decoder *decoder, const uint8_t *data, const int64_t *starts, int64_t count);
 
 void free_decoder(Decoder *decoder);

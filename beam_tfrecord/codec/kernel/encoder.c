@@ -6,10 +6,8 @@
 
 #if defined(__GNUC__)
 #define SPECIALIZED static inline __attribute__((always_inline))
-#define RARELY(condition) __builtin_expect(condition, 0)
 #else
 #define SPECIALIZED static inline
-#define RARELY(condition) (condition)
 #endif
 
 /* Measured on 40 and on 785 columns: with fewer rows, starting each column dominates. */
@@ -273,9 +271,7 @@ SPECIALIZED void put_scalars(const Column *column, Layout layout, Range rows, Cu
   const Scalars in = scalars_of(column, layout);
   const uint8_t *data_end = column->data + column->data_bytes;
   const int64_t head_bytes = 4 + column->key_bytes;
-  /* The tags and lengths of Feature, list and value, were the value empty. */
-  const uint8_t empty_tail[8] = {TAG(2), 4, TAG(column->kind), 2, TAG(1), 0};
-  const uint64_t tail = load64(empty_tail), each_length = 0x010001000100;
+  const Kind kind = column->kind;
   for (int64_t row = rows.start; layout == WORDS && row < rows.end; row++) {
     prefetch(scalar_at(&in, layout, row).from, 0);
   }
@@ -295,7 +291,7 @@ SPECIALIZED void put_scalars(const Column *column, Layout layout, Range rows, Cu
       if (head_bytes > 2 * CHUNK_BYTES) memcpy(to, column->head, (size_t)head_bytes);
     }
     to[1] = (uint8_t)(total - 2);
-    store64(to + head_bytes, tail + (uint64_t)scalar.bytes * each_length);
+    store64(to + head_bytes, single_value_head(kind, (uint64_t)scalar.bytes));
     put_scalar(to + head_bytes + 6, layout, scalar, data_end);
   }
 }

@@ -11,6 +11,12 @@
 #error "The kernel is for little-endian machines; the Python twins serve the others."
 #endif
 
+#if defined(__GNUC__)
+#define RARELY(condition) __builtin_expect(condition, 0)
+#else
+#define RARELY(condition) (condition)
+#endif
+
 /* A record is its length (8 bytes), that length's CRC (4), the payload, and the payload's CRC. */
 enum { HEADER_BYTES = 12, FRAMING_BYTES = 16 };
 
@@ -68,6 +74,13 @@ static inline int64_t field_bytes(int64_t content_bytes) {
 static inline uint8_t *open_field(uint8_t *to, int field, int64_t content_bytes) {
   *to = TAG(field);
   return put_varint(to + 1, (uint64_t)content_bytes);
+}
+
+/* The six bytes between a key and its one short value, as a word: the tags and lengths of the
+ * Feature, the list and the value. */
+static inline uint64_t single_value_head(Kind kind, uint64_t value_bytes) {
+  const uint64_t if_empty = TAG(2) | 4 << 8 | TAG(kind) << 16 | 2 << 24 | (uint64_t)TAG(1) << 32;
+  return if_empty + value_bytes * 0x010001000100;
 }
 
 #endif
