@@ -1,5 +1,6 @@
 """Framed records to columns, in Arrow's layout."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -35,20 +36,22 @@ class BadRecord(DataError):
 
 
 class Texts(NamedTuple):
-    """Bytes values, end to end."""
+    """Bytes values, end to end. Both parts may lie in the decoder's large scratch space."""
 
-    data: bytearray
+    data: bytearray | memoryview
     offsets: Offsets
 
     def to_arrow(self) -> pa.LargeBinaryArray:
-        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
+        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.own_data())]
         return pa.Array.from_buffers(pa.large_binary(), len(self.offsets) - 1, buffers)
 
+    def own_data(self) -> bytearray:
+        """`data`, fit to be kept."""
+        return self.data if isinstance(self.data, bytearray) else bytearray(self.data)
+
     def to_objects(self) -> Array:
-        objects = np.empty(len(self.offsets) - 1, object)
-        places = np.arange(len(objects), dtype=np.int64)
-        backend.pick(decode_twin).split_bytes(self.data, self.offsets, objects, places)
-        return objects
+        size = len(self.offsets) - 1
+        return next(self.to_batches(np.arange(size, dtype=np.int64), [0, size], b""))
 
     def to_batches(self, rows: Offsets, bounds: Sequence[int], fill: bytes) -> Iterator[Array]:
         """An object array for the rows between each bound and the next: a value at each of `rows`.
@@ -56,14 +59,12 @@ class Texts(NamedTuple):
         Objects that are made only when needed, and so die young, take half the time.
         """
         split_bytes = backend.pick(decode_twin).split_bytes
-        firsts = np.searchsorted(rows, bounds)
-        places = rows - np.repeat(bounds[:-1], np.diff(firsts))
-        blank = np.empty(max(np.diff(bounds)), object)
-        blank.fill(fill)
-        cuts = itertools.pairwise(zip(bounds, firsts.tolist(), strict=True))
-        for (start, first), (stop, last) in cuts:
-            objects = blank[: stop - start].copy()
-            split_bytes(self.data, self.offsets[first : last + 1], objects, places[first:last])
+        cuts = zip(bounds, rows.searchsorted(bounds).tolist(), strict=True)
+        for (start, first), (stop, last) in itertools.pairwise(cuts):
+            objects = np.empty(0, object)
+            objects.resize(stop - start, refcheck=False)  # A large `empty` gives up the GIL.
+            offsets = self.offsets[first : last + 1]
+            split_bytes(self.data, offsets, rows[first:last], fill, objects, start)
             yield objects
 
 
@@ -75,6 +76,7 @@ class Column(NamedTuple):
         rows: The records that have the key. A feature with no kind counts as absent.
         steps: Of a feature list: offsets into the cells, for each of `rows`.
         cells: Offsets into the values, for each cell.
+        one_each: Every cell is known to have one value.
     """
 
     kind: FeatureType | None
@@ -82,6 +84,7 @@ class Column(NamedTuple):
     steps: Offsets | None
     cells: Offsets
     values: Array | Texts
+    one_each: bool = False
 
     @staticmethod
     def empty(kind: FeatureType, is_list: bool) -> "Column":
@@ -102,6 +105,13 @@ class Decoded(NamedTuple):
     feature_lists: dict[str, Column]
 
 
+@functools.lru_cache(4)
+def _counting(bits: int) -> Offsets:
+    numbers = np.arange(1 << bits, dtype=np.int64)
+    numbers.flags.writeable = False
+    return numbers
+
+
 def _column(name: str, is_list: bool, vectors: tuple[bytearray, ...]) -> Column:
     rows, steps, codes, cells, ints, floats, text_ends, text = vectors
     firsts = sorted((codes.find(code), kind) for code, kind in _KINDS.items() if code in codes)
@@ -111,7 +121,8 @@ def _column(name: str, is_list: bool, vectors: tuple[bytearray, ...]) -> Column:
         values = Texts(text, np.frombuffer(text_ends, np.int64))
     else:
         values = np.frombuffer(floats, np.float32) if kind == "float" else _int64(ints)
-    column = Column(kind, _int64(rows), _int64(steps) if is_list else None, _int64(cells), values)
+    ends = _int64(cells) if cells else _counting(len(codes).bit_length())[: len(codes) + 1]
+    column = Column(kind, _int64(rows), _int64(steps) if is_list else None, ends, values, not cells)
     if len(firsts) > 1:
         cell, other = firsts[1]
         raise BadRecord.at(column.row_of(cell), two_kinds(name, other, firsts[0][1]))

@@ -67,7 +67,8 @@ class _Track:
             self.add(value)
 
     def vectors(self) -> tuple[bytearray, ...]:
-        places = (self.rows, self.step_ends, self.kinds, self.value_ends)
+        one_each = self.value_ends.tolist() == list(range(len(self.value_ends)))
+        places = (self.rows, self.step_ends, self.kinds, b"" if one_each else self.value_ends)
         return tuple(map(bytearray, (*places, self.ints, self.floats, self.text_ends, self.text)))
 
 
@@ -78,7 +79,7 @@ def decode_tracks(
 
     Returns how many come before the first that is not valid. If all are: whether any has feature
     lists, and for each key, in any order, whether it names a feature list, and its vectors,
-    of which the kernel may leave the offsets in `scratch`.
+    of which the kernel may leave the offsets and the text in `scratch`.
     """
     view, starts = memoryview(data), memoryview(offsets).cast("B").cast("q")
     tracks: dict[tuple[bytes, bool], _Track] = {}
@@ -98,7 +99,11 @@ def decode_tracks(
     return len(starts) - 1, has_lists, [(*name, track.vectors()) for name, track in tracks.items()]
 
 
-def split_bytes(data: Any, offsets: Any, out: Any, places: Any) -> None:
-    """Puts the values that int64 `offsets` cut from `data` at int64 `places` of an object array."""
+def split_bytes(data: Any, offsets: Any, rows: Any, fill: bytes, out: Any, first_row: int) -> None:
+    """Fills an object array that holds the rows from `first_row` on.
+
+    The rising int64 `rows` get the values that int64 `offsets` cut from `data`; the others `fill`.
+    """
     view, ends = memoryview(data), memoryview(offsets).cast("B").cast("q")
-    out[places] = [bytes(view[start:end]) for start, end in itertools.pairwise(ends)]
+    out.fill(fill)
+    out[rows - first_row] = [bytes(view[start:end]) for start, end in itertools.pairwise(ends)]

@@ -40,6 +40,8 @@ class Field(NamedTuple):
 
 def _check_lengths(field: Field, column: Column, size: int, noun: str) -> None:
     """Every cell must have `size` values, but a step may have none."""
+    if column.one_each and size == 1:
+        return
     lengths = column.cells[1:] - column.cells[:-1]
     wrong = (lengths != size) & (lengths != 0) if field.is_list else lengths != size
     if wrong.any():
@@ -56,7 +58,8 @@ def _unpack(field: Field, column: Column, packed: Texts) -> Column:
     if stray.any():
         message = f"has bytes in {show(field.key)} that are no whole number of {field.info.raw}"
         raise BadRecord.at(column.row_of(int(np.flatnonzero(stray)[0]) - 1), message)
-    return column._replace(cells=cells, values=np.frombuffer(packed.data, field.dtype))
+    values = np.frombuffer(packed.own_data(), field.dtype)
+    return column._replace(cells=cells, values=values, one_each=False)
 
 
 def column_of(field: Field, decoded: Decoded) -> Column:

@@ -1,8 +1,9 @@
 """One TFRecord file, from any writer, as blocks of records whose CRCs hold."""
 
+import io
 import itertools
-from collections.abc import Generator, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, NamedTuple, cast
 
 import crc32c
 import numpy as np
@@ -16,9 +17,11 @@ from beam_tfrecord.codec.record_twin import FRAMING_BYTES, HEADER_BYTES
 from beam_tfrecord.errors import DataError, count
 from beam_tfrecord.job.model import Compression
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 4 << 20
 _MAX_PAYLOAD_BYTES = 2**31 - 1  # Protobuf's own limit.
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
+
+ReadInto = Callable[[memoryview], int]  # Gives 0 only at the end.
 
 
 class RecordFile(NamedTuple):
@@ -85,19 +88,38 @@ def _inflate(pieces: Iterator[bytes], compression: Compression) -> Iterator[byte
         raise _Damage(f"the {compression} data is cut short")
 
 
-def _blocks(pieces: Iterator[bytes]) -> Iterator[Framed]:
-    """Cuts at record boundaries. A length only says how long to wait, never what to allocate."""
-    held: list[bytes] = []
-    held_bytes, needed_bytes = 0, HEADER_BYTES
-    for piece in pieces:
-        held.append(piece)
-        held_bytes += len(piece)
-        if held_bytes < needed_bytes:
-            continue
-        data = pa.allocate_buffer(held_bytes)  # Arrow's pool reuses its pages.
-        writer = pa.FixedSizeBufferWriter(data)
-        for part in held:
-            writer.write(part)
+class _Pieces:
+    """Pieces of bytes as a stream."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces = filter(None, pieces)
+        self._rest = memoryview(b"")
+
+    def read_into(self, room: memoryview) -> int:
+        rest = self._rest or memoryview(next(self._pieces, b""))
+        size = min(len(rest), len(room))
+        room[:size], self._rest = rest[:size], rest[size:]
+        return size
+
+
+def _extended(start: bytes, wanted_bytes: int, read_into: ReadInto) -> pa.Buffer:
+    """`start` and what follows it. A length only says how long to wait, never what to allocate."""
+    size = len(start)
+    data = pa.allocate_buffer(size + max(size, BLOCK_BYTES))  # Arrow's pool reuses its pages.
+    room = memoryview(data).cast("B")
+    room[:size] = start
+    while got := read_into(room[size:]):
+        size += got
+        if size >= min(wanted_bytes, len(room)):
+            break
+    # A slice keeps the whole buffer, and a chunk can hold the blocks of many small files.
+    return data.slice(0, size) if 4 * size > len(data) else pa.py_buffer(bytes(room[:size]))
+
+
+def _blocks(start: bytes, read_into: ReadInto) -> Iterator[Framed]:
+    """Cuts at record boundaries."""
+    wanted_bytes = HEADER_BYTES
+    while data := _extended(start, wanted_bytes, read_into):
         starts, status = backend.pick(record_twin).scan_records(data, True)
         offsets = np.frombuffer(starts, np.int64)
         if end := int(offsets[-1]):
@@ -105,29 +127,43 @@ def _blocks(pieces: Iterator[bytes]) -> Iterator[Framed]:
         if status != record_twin.FRAME_OK:
             what = "length" if status == record_twin.FRAME_BAD_LENGTH else "data"
             raise _Damage(f"the record's {what} does not match its CRC")
-        held, held_bytes, needed_bytes = [data[end:].to_pybytes()], len(data) - end, HEADER_BYTES
-        if held_bytes >= HEADER_BYTES:
-            needed_bytes = FRAMING_BYTES + int.from_bytes(held[0][:8], "little")
-        if needed_bytes - FRAMING_BYTES > _MAX_PAYLOAD_BYTES:
-            raise _Damage(f"the record claims {needed_bytes:,} bytes, more than a proto can have")
-    if held_bytes:
-        raise _Damage("the file ends inside this record")
+        has_ended, start = len(data) == len(start), data[end:].to_pybytes()
+        wanted_bytes = HEADER_BYTES
+        if len(start) >= HEADER_BYTES:
+            wanted_bytes = FRAMING_BYTES + int.from_bytes(start[:8], "little")
+        if wanted_bytes - FRAMING_BYTES > _MAX_PAYLOAD_BYTES:
+            raise _Damage(f"the record claims {wanted_bytes:,} bytes, more than a proto can have")
+        if has_ended:
+            raise _Damage("the file ends inside this record")
 
 
 class StoredBytes:
     """A file's bytes as stored, with their size and CRC32C so far."""
 
     def __init__(self, path: str) -> None:
-        self.path = path
+        # The size is not passed on: a file that has grown must be seen to have.
+        self._stream = cast(io.BufferedIOBase, storage.open_read(path))
         self.bytes = self.crc32c = 0
 
-    def read(self) -> Generator[bytes, None, None]:
-        # The size is not passed on: a file that has grown must be seen to have.
-        with storage.open_read(self.path) as stream:
-            while piece := stream.read(BLOCK_BYTES):
-                self.bytes += len(piece)
-                self.crc32c = crc32c.crc32c(piece, self.crc32c)
-                yield piece
+    def __enter__(self) -> "StoredBytes":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stream.close()
+
+    def _count(self, data: Any) -> Any:
+        self.bytes += len(data)
+        self.crc32c = crc32c.crc32c(data, self.crc32c)
+        return data
+
+    def read(self, size: int) -> Any:
+        return self._count(self._stream.read(size))
+
+    def read_into(self, room: memoryview) -> int:
+        return len(self._count(room[: self._stream.readinto(room)]))
+
+    def pieces(self) -> Iterator[Any]:
+        return iter(lambda: self.read(BLOCK_BYTES), b"")
 
 
 class Mismatch(DataError):
@@ -151,23 +187,24 @@ def _check_whole(file: RecordFile, stored: StoredBytes, records: int, offset: in
 
 def read_blocks(file: RecordFile) -> Generator[Framed, None, None]:
     """All the records. Raises `DataError` on reaching a fault, after the records before it."""
-    stored = StoredBytes(file.path)
-    source = stored.read()
     records = offset = 0
     compression: Compression = "none"
     try:
-        start = next(source, b"")
-        compression = _compression(file, start)
-        pieces = itertools.chain([start], source)
-        for block in _blocks(pieces if compression == "none" else _inflate(pieces, compression)):
-            yield block
-            records += len(block.offsets) - 1
-            offset += len(block.data)
+        with StoredBytes(file.path) as stored:
+            start = stored.read(HEADER_BYTES)
+            compression = _compression(file, start)
+            if compression == "none":
+                blocks = _blocks(start, stored.read_into)
+            else:
+                pieces = _inflate(itertools.chain([start], stored.pieces()), compression)
+                blocks = _blocks(b"", _Pieces(pieces).read_into)
+            for block in blocks:
+                yield block
+                records += len(block.offsets) - 1
+                offset += len(block.data)
     except _Damage as damage:
         inflated = "" if compression == "none" else " once decompressed"
         raise DataError(f"{place(file.path, records, offset)}{inflated}: {damage}") from None
     except FileNotFoundError:
         raise DataError(f"{storage.display(file.path)} is missing") from None
-    finally:
-        source.close()
     _check_whole(file, stored, records, offset)

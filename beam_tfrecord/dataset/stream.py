@@ -14,7 +14,7 @@ from beam_tfrecord.codec.encode import Framed, Offsets
 from beam_tfrecord.dataset.files import RecordFile, place, read_blocks
 from beam_tfrecord.errors import DataError
 
-CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 8 << 20
 SHUFFLE_BYTES = 64 << 20
 _FILES_MIXED = 16
 _DECODING_THREADS = 2

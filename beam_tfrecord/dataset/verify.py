@@ -25,8 +25,8 @@ class Report(NamedTuple):
 
 
 def _fingerprint(path: str) -> tuple[int, int]:
-    stored = StoredBytes(path)
-    collections.deque(stored.read(), maxlen=0)
+    with StoredBytes(path) as stored:
+        collections.deque(stored.pieces(), maxlen=0)
     return stored.bytes, stored.crc32c
 
 

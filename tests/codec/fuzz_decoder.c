@@ -15,10 +15,11 @@ static void check_track(const Track *track, int64_t records) {
     assert(at(&vectors[ROWS], i) < (i + 1 < rows ? at(&vectors[ROWS], i + 1) : (uint64_t)records));
   }
   assert(cells == (track->is_list ? at(&vectors[STEP_ENDS], rows) : rows));
-  assert(vectors[VALUE_ENDS].bytes == 8 * (cells + 1));
+  const Vector *ends = &vectors[VALUE_ENDS];
+  assert(!ends->bytes || ends->bytes == 8 * (cells + 1));
   for (size_t i = 0; i < cells; i++) {
-    assert(at(&vectors[VALUE_ENDS], i) <= at(&vectors[VALUE_ENDS], i + 1));
-    values[vectors[KINDS].data[i]] += at(&vectors[VALUE_ENDS], i + 1) - at(&vectors[VALUE_ENDS], i);
+    assert(!ends->bytes || at(ends, i) <= at(ends, i + 1));
+    values[vectors[KINDS].data[i]] += ends->bytes ? at(ends, i + 1) - at(ends, i) : 1;
   }
   assert(values[KIND_NONE] == 0);
   assert(vectors[INTS].bytes == 8 * values[KIND_INT64]);

@@ -196,17 +196,30 @@ static Track *find_track(Decoder *decoder, Span key, bool is_list) {
   return started ? track : NULL;
 }
 
+static bool write_out_kinds(Decoder *decoder, Track *track) {
+  const size_t count = track->singles;
+  if (!count) return true;
+  uint8_t *kinds = extend(decoder, &track->vectors[KINDS], count, count);
+  track->singles = 0;
+  return kinds && memset(kinds, track->single_kind, count);
+}
+
 static bool write_out_singles(Decoder *decoder, Track *track) {
   const size_t count = track->singles;
   if (!count) return true;
   const uint64_t first = last(&track->vectors[VALUE_ENDS]) + 1;
-  uint8_t *kinds = extend(decoder, &track->vectors[KINDS], count, count);
-  uint8_t *ends = kinds ? extend(decoder, &track->vectors[VALUE_ENDS], 8 * count, 8 * count) : NULL;
-  if (!ends) return false;
-  memset(kinds, track->single_kind, count);
-  for (size_t i = 0; i < count; i++) store64(ends + 8 * i, first + i);
-  track->singles = 0;
-  return true;
+  uint8_t *ends = extend(decoder, &track->vectors[VALUE_ENDS], 8 * count, 8 * count);
+  for (size_t i = 0; ends && i < count; i++) store64(ends + 8 * i, first + i);
+  return ends && write_out_kinds(decoder, track);
+}
+
+static bool finish_track(Decoder *decoder, Track *track) {
+  Vector *ends = &track->vectors[VALUE_ENDS];
+  for (size_t i = 0; i < ends->bytes / 8; i++) {
+    if (load64(ends->data + 8 * i) != i) return write_out_singles(decoder, track);
+  }
+  ends->bytes = 0;
+  return write_out_kinds(decoder, track);
 }
 
 static void drop_values(Vector *vectors, Kind kind, size_t count) {
@@ -395,7 +408,7 @@ int64_t decode_records(Decoder *decoder, const uint8_t *data, const int64_t *sta
     if (!read_record(decoder, payload, (uint64_t)row)) return row;
   }
   for (size_t i = 0; i < decoder->track_count; i++) {
-    if (!write_out_singles(decoder, &decoder->tracks[i])) return 0;
+    if (!finish_track(decoder, &decoder->tracks[i])) return 0;
   }
   return count;
 }

@@ -16,7 +16,7 @@ enum {
   ROWS,       /* int64: the records that have the key. A Feature with no kind does not count. */
   STEP_ENDS,  /* For each of those, in a feature list: where its Features end. */
   KINDS,      /* uint8: the kind of each Feature. */
-  VALUE_ENDS, /* Where the values of each Feature end, counting those of all kinds. */
+  VALUE_ENDS, /* Where each Feature's values end, in all kinds. Empty if each has one value. */
   INTS,
   FLOATS,
   TEXT_ENDS,

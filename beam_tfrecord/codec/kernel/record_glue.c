@@ -122,9 +122,12 @@ static PyObject *encode_records(PyObject *Py_UNUSED(module), PyObject *args) {
 static bool check_offsets(const Py_buffer *data, const Py_buffer *offsets, int64_t least_bytes) {
   const int64_t *at = offsets->buf, count = offsets->len / 8 - 1;
   bool sound = count >= 0 && (uintptr_t)at % 8 == 0 && at[0] >= 0 && at[count] <= data->len;
+  uint64_t signs = 0; /* With no branch, so that it takes several offsets at a time. */
   for (int64_t i = 0; sound && i < count; i++) {
-    sound = at[i + 1] >= at[i] && at[i + 1] - at[i] >= least_bytes;
+    const uint64_t start = (uint64_t)at[i], end = (uint64_t)at[i + 1];
+    signs |= end | (end - start) | (end - start - (uint64_t)least_bytes);
   }
+  sound = sound && !(signs >> 63);
   if (!sound) PyErr_SetString(PyExc_ValueError, "the offsets do not fit the data");
   return sound;
 }
@@ -189,11 +192,11 @@ static PyObject *scan_records(PyObject *Py_UNUSED(module), PyObject *args) {
   return starts ? result : PyErr_NoMemory();
 }
 
-/* Values can outlive the batch, so they are copied, and do not hold on to the scratch space. */
+/* Numbers can outlive the batch, so they are copied, and do not hold on to the scratch space. */
 static PyObject *export_vector(const Track *track, int index, const Py_buffer *scratch) {
   const Vector *vector = &track->vectors[index];
-  bool is_values = index == KINDS || index == INTS || index == FLOATS || index == TEXT;
-  if (is_values || vector->on_heap || vector->bytes <= 8) {
+  bool is_numbers = index == KINDS || index == INTS || index == FLOATS;
+  if (is_numbers || vector->on_heap || vector->bytes <= 8) {
     return PyByteArray_FromStringAndSize((char *)vector->data, (Py_ssize_t)vector->bytes);
   }
   Py_ssize_t start = vector->data - (uint8_t *)scratch->buf;
@@ -253,38 +256,49 @@ static PyObject *decode_tracks(PyObject *Py_UNUSED(module), PyObject *args) {
   return result;
 }
 
-static bool put_objects(const char *text, const Py_buffer *offsets, const Py_buffer *places,
-                        const Py_buffer *out) {
+static bool put_objects(const char *text, const Py_buffer *offsets, const Py_buffer *rows,
+                        PyObject *fill, const Py_buffer *out, uint64_t first_row) {
   const int64_t *ends = offsets->buf, count = offsets->len / 8 - 1;
+  const size_t size = (size_t)out->len / sizeof(PyObject *);
+  const uint8_t *next_row = rows->buf;
   PyObject **objects = out->buf;
-  bool fits = strcmp(out->format, "O") == 0 && places->len == 8 * count;
-  for (int64_t i = 0; fits && i < count; i++) {
-    uint64_t place = load64((const uint8_t *)places->buf + 8 * i);
-    if (!(fits = place < (size_t)out->len / sizeof(PyObject *))) break;
-    Py_ssize_t bytes = (Py_ssize_t)(ends[i + 1] - ends[i]);
-    PyObject *value = PyBytes_FromStringAndSize(text + ends[i], bytes);
-    if (!value) return false;
-    PyObject *old = objects[place];
+  bool fits = strcmp(out->format, "O") == 0 && rows->len == 8 * count;
+  int64_t i = 0;
+  for (size_t place = 0; fits && place < size; place++) {
+    PyObject *old = objects[place], *value = fill;
+    if (i < count && load64(next_row + 8 * i) == first_row + place) {
+      prefetch(next_row, 8 * (size_t)i + 256);
+      prefetch((const uint8_t *)text, (size_t)ends[i] + 256);
+      value = PyBytes_FromStringAndSize(text + ends[i], (Py_ssize_t)(ends[i + 1] - ends[i]));
+      if (!value) return false;
+      i++;
+    } else {
+      Py_INCREF(fill);
+    }
     objects[place] = value;
     Py_XDECREF(old);
   }
-  if (!fits) PyErr_SetString(PyExc_ValueError, "each value needs a place in an object array");
-  return fits;
+  if (fits && i == count) return true;
+  PyErr_SetString(PyExc_ValueError, "each value needs a place, in order, in an object array");
+  return false;
 }
 
 static PyObject *split_bytes(PyObject *Py_UNUSED(module), PyObject *args) {
-  Py_buffer data, offsets, places, out;
-  PyObject *array;
+  Py_buffer data, offsets, rows, out;
+  PyObject *fill, *array;
+  unsigned long long first_row;
   bool done = false;
-  if (!PyArg_ParseTuple(args, "y*y*Oy*", &data, &offsets, &array, &places)) return NULL;
+  if (!PyArg_ParseTuple(args, "y*y*y*OOK", &data, &offsets, &rows, &fill, &array, &first_row)) {
+    return NULL;
+  }
   if (check_offsets(&data, &offsets, 0) &&
       PyObject_GetBuffer(array, &out, PyBUF_WRITABLE | PyBUF_FORMAT | PyBUF_C_CONTIGUOUS) == 0) {
-    done = put_objects(data.buf, &offsets, &places, &out);
+    done = put_objects(data.buf, &offsets, &rows, fill, &out, first_row);
     PyBuffer_Release(&out);
   }
   PyBuffer_Release(&data);
   PyBuffer_Release(&offsets);
-  PyBuffer_Release(&places);
+  PyBuffer_Release(&rows);
   return done ? Py_NewRef(Py_None) : NULL;
 }
 
