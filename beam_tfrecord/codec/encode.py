@@ -1,6 +1,6 @@
 """Feature columns, or ready protos, to framed records."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,6 +79,7 @@ def encode(
     rows: int,
     features: Mapping[str, pa.Array],
     feature_lists: Mapping[str, pa.Array] | None = None,
+    allocate: Callable[[int], pa.Buffer] = pa.allocate_buffer,
 ) -> Framed:
     """An Example a row or, with `feature_lists`, a SequenceExample.
 
@@ -88,7 +89,7 @@ def encode(
     """
     lists = None if feature_lists is None else _in_key_order(feature_lists)
     data, starts = backend.pick(record_twin).encode_records(
-        rows, _in_key_order(features), lists, pa.allocate_buffer
+        rows, _in_key_order(features), lists, allocate
     )
     return Framed(data, np.frombuffer(starts, np.int64))
 

@@ -12,11 +12,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 _ALIGNMENT = 4096  # Of a direct transfer: its offset, its size and its memory.
 _BUFFER_BYTES = 2 << 20
 _HANDOVER_BYTES = 2 << 20
+_LEAST_UNCOPIED_BYTES = 1 << 20
+
+Bytes = npt.NDArray[np.uint8]
 
 
 def _set_direct(descriptor: int, direct: bool) -> bool:
@@ -31,6 +35,13 @@ def _set_direct(descriptor: int, direct: bool) -> bool:
     except OSError:
         return False
     return direct
+
+
+def allocate(size: int, offset: int = 0) -> pa.Buffer:
+    """Memory that can move directly to or from a file at `offset`, so needs no copy."""
+    buffer = pa.allocate_buffer(size + _ALIGNMENT)
+    start = (offset - buffer.address) % _ALIGNMENT
+    return pa.py_buffer(memoryview(buffer)[start : start + size])  # Arrow's slice is read-only.
 
 
 class BulkWriter:
@@ -74,23 +85,39 @@ class BulkWriter:
     def _take(self, chunks: list[Any]) -> None:
         while chunks:
             data = np.frombuffer(chunks.pop(0), np.uint8)
-            while len(data):
-                size = min(len(data), _BUFFER_BYTES - self._filled)
-                self._buffer[self._filled : self._filled + size] = data[:size]
-                self._filled, data = self._filled + size, data[size:]
-                if self._filled == _BUFFER_BYTES:
-                    self._flush()
+            if len(data) >= _LEAST_UNCOPIED_BYTES and self._is_in_step(data):
+                start = -self._filled % _ALIGNMENT
+                stop = len(data) - (len(data) - start) % _ALIGNMENT
+                self._copy(data[:start])
+                self._flush()
+                self._write_all(data[start:stop])
+                data = data[stop:]
+            self._copy(data)
+
+    def _is_in_step(self, data: Bytes) -> bool:
+        """Whether the blocks of the memory would be those of the file."""
+        return bool((data.ctypes.data - self._filled) % _ALIGNMENT == 0)
+
+    def _copy(self, data: Bytes) -> None:
+        while len(data):
+            size = min(len(data), _BUFFER_BYTES - self._filled)
+            self._buffer[self._filled : self._filled + size] = data[:size]
+            self._filled, data = self._filled + size, data[size:]
+            if self._filled == _BUFFER_BYTES:
+                self._flush()
 
     def _flush(self) -> None:
-        written = 0
-        while written < self._filled:
+        self._write_all(self._buffer[: self._filled])
+        self._filled = 0
+
+    def _write_all(self, data: Bytes) -> None:
+        while len(data):
             try:
-                written += os.write(self._file.fileno(), self._buffer[written : self._filled].data)
+                data = data[os.write(self._file.fileno(), data.data) :]
             except OSError as error:
                 if error.errno != errno.EINVAL or not self._is_direct:
                     raise
                 self._is_direct = _set_direct(self._file.fileno(), False)
-        self._filled = 0
 
 
 class BulkReader:
@@ -115,8 +142,6 @@ class BulkReader:
     def _read_directly(self, start: int, size: int) -> pa.Buffer:
         lead = start % _ALIGNMENT
         whole = lead + size + -(lead + size) % _ALIGNMENT
-        buffer = pa.allocate_buffer(whole + _ALIGNMENT)
-        first = -buffer.address % _ALIGNMENT
-        room = memoryview(buffer)[first : first + whole]
-        got = os.preadv(self._file.fileno(), [room], start - lead)
-        return buffer.slice(first + lead, max(min(size, got - lead), 0))
+        buffer = allocate(whole)
+        got = os.preadv(self._file.fileno(), [memoryview(buffer)], start - lead)
+        return buffer.slice(lead, max(min(size, got - lead), 0))

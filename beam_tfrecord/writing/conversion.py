@@ -11,6 +11,7 @@ from beam_tfrecord.features.build import Built, Fault, build
 from beam_tfrecord.features.inference import Types
 from beam_tfrecord.features.splits import Mask
 from beam_tfrecord.sources.model import Batch
+from beam_tfrecord.storage.bulk import allocate
 from beam_tfrecord.writing.model import FRAME_BYTES, RECORD, Recipe
 from beam_tfrecord.writing.rejects import good_rows
 
@@ -57,7 +58,10 @@ def oversize_faults(framed: Framed, limit: int) -> list[Fault]:
     return [Fault(rows, None, True, explain, hints)] if len(rows) else []
 
 
-def convert(recipe: Recipe, types: Types, batch: Batch, file_split: str | None) -> Converted:
+def convert(
+    recipe: Recipe, types: Types, batch: Batch, file_split: str | None, offset: int
+) -> Converted:
+    """`offset` is where in a file the records will probably go. If they do, it saves a copy."""
     job = recipe.job
     built = build(recipe.spec, types, recipe.fitted, batch)
     assignment = splits.assign(job, recipe.spec, batch, built, file_split)
@@ -69,7 +73,7 @@ def convert(recipe: Recipe, types: Types, batch: Batch, file_split: str | None) 
         framed = frame(built.features[RECORD])
     elif recipe.writes and recipe.fitted is not None:
         lists = built.feature_lists if job.feature_lists else None
-        framed = encode(batch.rows, built.features, lists)
+        framed = encode(batch.rows, built.features, lists, lambda size: allocate(size, offset))
     if framed is not None:
         faults += oversize_faults(framed, job.max_record_size)
     masks = assignment.masks(good_rows(batch.rows, faults)) if batch.rows else {}

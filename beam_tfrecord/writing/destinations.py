@@ -52,6 +52,10 @@ class Destination:
     def add(self, batch: Converted, start: float, stop: float) -> None:
         """Takes a batch that reaches from one share of the unit to another."""
 
+    def offset(self) -> int:
+        """Where in its file the next batch will go, if it goes there whole."""
+        return 0
+
     def finish(self) -> dict[str, Any]:
         """The fields of the receipt that tell what was kept."""
         return {}
@@ -94,6 +98,9 @@ class _Pieces(Destination):
     def _open(self, files: contextlib.ExitStack) -> None:
         packing, sizes = Packing.of(self._recipe.job.output), self._recipe.sizes
         self._writer = files.enter_context(PieceWriter(self._folder, packing, sizes.block_bytes_of))
+
+    def offset(self) -> int:
+        return self._writer.open_bytes()
 
     def _parts(self, rows: int, start: float, stop: float) -> list[tuple[int, int, int]]:
         """The batch's rows by the part of the unit that they lie in."""

@@ -111,6 +111,9 @@ class PieceWriter:
             self._open[split] = (sink, BlockWriter(sink, self._packing))
         self._open[split][1].add_records(framed, start, stop, self._block_bytes(split))
 
+    def open_bytes(self) -> int:
+        return sum(sink.size for sink, _ in self._open.values())
+
     def finish(self) -> tuple[Piece, ...]:
         """Ends the open pieces, and returns all so far."""
         for split, (sink, writer) in self._open.items():

@@ -68,7 +68,8 @@ def read_unit(site: Site, recipe: Recipe, unit: Unit, key: str, watch: Watch) ->
                 if rejects.firm > allowed or unit.index > watch.hopeless_after:
                     whole = False
                     break
-                converted = convert(recipe, types, batch, unit.segments[segment].split)
+                file_split = unit.segments[segment].split
+                converted = convert(recipe, types, batch, file_split, destination.offset())
                 types = converted.built.types
                 readings.add(converted.built.used)
                 has_bad_rows = bool(converted.faults or batch.unparsed)

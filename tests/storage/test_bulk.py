@@ -39,6 +39,24 @@ def test_what_is_written_is_in_the_file(tmp_path, file_system, size, step):
     assert (tmp_path / "a").read_bytes() == DATA[:size]
 
 
+@pytest.mark.parametrize("sizes", [[3 << 20, 1 << 20], [5, 2_500_001, 1_048_577, 7, 3_000_000]])
+def test_memory_allocated_for_its_offset_is_written_without_a_copy(
+    tmp_path, file_system, monkeypatch, sizes
+):
+    copied, copy, offset = [], bulk.BulkWriter._copy, 0
+    monkeypatch.setattr(
+        bulk.BulkWriter, "_copy", lambda self, data: copied.append(len(data)) or copy(self, data)
+    )
+    with (tmp_path / "a").open("wb") as file, bulk.BulkWriter(file) as writer:
+        for size in sizes:
+            memory = memoryview(bulk.allocate(size, offset)).cast("B")
+            memory[:] = DATA[offset : offset + size]
+            writer.write(memory)
+            offset += size
+    assert (tmp_path / "a").read_bytes() == DATA[:offset]
+    assert max(copied) < 4096
+
+
 def test_any_range_can_be_read(tmp_path, file_system):
     (tmp_path / "a").write_bytes(DATA)
     with (tmp_path / "a").open("rb") as file:
