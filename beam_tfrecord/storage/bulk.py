@@ -5,6 +5,7 @@ nothing out of the cache, and is on the disk by the time that it is synced.
 """
 
 import errno
+import functools
 import mmap
 import os
 import sys
@@ -37,9 +38,15 @@ def _set_direct(descriptor: int, direct: bool) -> bool:
     return direct
 
 
+@functools.cache
+def _pool() -> pa.MemoryPool | None:
+    """Large buffers come and go with fewer page faults in mimalloc, whatever the default is."""
+    return pa.mimalloc_memory_pool() if "mimalloc" in pa.supported_memory_backends() else None
+
+
 def allocate(size: int, offset: int = 0) -> pa.Buffer:
     """Memory that can move directly to or from a file at `offset`, so needs no copy."""
-    buffer = pa.allocate_buffer(size + _ALIGNMENT)
+    buffer = pa.allocate_buffer(size + _ALIGNMENT, _pool())
     start = (offset - buffer.address) % _ALIGNMENT
     return pa.py_buffer(memoryview(buffer)[start : start + size])  # Arrow's slice is read-only.
 
