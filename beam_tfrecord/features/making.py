@@ -212,7 +212,8 @@ class Making:
         else:
             last = len(filler) if shape is None else math.prod(shape)
             sizes = [min(last, 1)] * (depth - 1) + [last] if depth else []
-        self.items = nested.fill_lists(items.holding(leaf), sizes, filler)
+        first = 1 if self._resolved.is_parallel and shape is None and not is_list else 0
+        self.items = nested.fill_lists(items.holding(leaf), sizes, filler, first)
 
     def _check_inside(self) -> None:
         """Nothing inside a list can be missing."""

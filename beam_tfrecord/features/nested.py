@@ -111,15 +111,15 @@ def interleave(columns: Sequence[pa.Array]) -> pa.Array:
     )
 
 
-def fill_lists(column: Nested, sizes: Sequence[int], values: pa.Array) -> Nested:
-    """Gives each null list the entry of `sizes` for its level as its length.
+def fill_lists(column: Nested, sizes: Sequence[int], values: pa.Array, first: int = 0) -> Nested:
+    """Gives each null list, from level `first` down, its level's entry of `sizes` as length.
 
     The lists that this adds are filled in their turn, and at the leaf with `values`, repeated.
     """
     levels, leaf = list(column.levels), column.leaf
     for depth, size in enumerate(sizes):
         level = levels[depth]
-        if level.valid is None:
+        if level.valid is None or depth < first:
             continue
         places = np.repeat(level.offsets[:-1][~level.valid], size)
         levels[depth] = Level(arrays.offsets_of(np.where(level.valid, level.lengths, size)))

@@ -14,6 +14,7 @@ from beam_tfrecord.features.selection import Chosen
 from beam_tfrecord.features.tokens import Tokens, read_vocabulary
 from beam_tfrecord.job.feature import Feature
 from beam_tfrecord.job.model import Csv, Job
+from beam_tfrecord.sources.parquet.leaves import shares_lists
 
 Section = Literal["features", "feature_lists", "keys"]
 # What a column is parsed as. "any" is inferred, and "number" inferred among numbers and times.
@@ -52,6 +53,7 @@ class Resolved:
         depth: Of the lists in a row, or with `has_steps` in a step, before `shape` flattens them.
         shape: Of a row or a step, from the job or from the column's type.
         has_steps: A row holds many steps: a feature list without a group.
+        is_parallel: It is one part of a map, or of a list of structs.
         part: Of a list of lists: `VALUES`, or the level whose lengths it holds.
         tokens: Of a vocabulary from a file.
         cutoffs: Those of `split.before`, for its key.
@@ -66,6 +68,7 @@ class Resolved:
     depth: int = 0
     shape: tuple[int, ...] | None = None
     has_steps: bool = False
+    is_parallel: bool = False
     part: int | None = None
     tokens: Tokens | None = None
     cutoffs: tuple[str, ...] = ()
@@ -223,7 +226,10 @@ class _Resolver:
             shape = tuple(size or 0 for size in own)
         if made.has_steps and shape and not depth:
             depth = 1
-        return dataclasses.replace(made, sources=(key,), depth=depth, shape=shape)
+        is_parallel = shares_lists(self.columns[column]) and not made.has_steps
+        return dataclasses.replace(
+            made, sources=(key,), depth=depth, shape=shape, is_parallel=is_parallel
+        )
 
     def feature(
         self, section: Section, name: str, chosen: Chosen

@@ -167,14 +167,9 @@ def to_arrow(elements: Sequence[Any], is_wanted: Callable[[str], bool]) -> Itera
             yield item
 
 
-def as_source(batch: pa.RecordBatch) -> tuple[Batch, dict[str, tuple[int, ...]]]:
-    """The batch as a Parquet file of it would be read, and the shapes of its tensors."""
-    columns, shapes = {}, {}
-    for field, array in zip(batch.schema, batch.columns, strict=True):
-        for leaf, values in zip(
-            leaves.of_type(field.name, field.type), leaves.of_array(array), strict=True
-        ):
-            columns[leaf.name] = values
-            if leaf.shape:
-                shapes[leaf.name] = leaf.shape
-    return Batch(columns, len(batch), "the rows", lambda: np.arange(len(batch))), shapes
+def as_source(batch: pa.RecordBatch) -> tuple[Batch, list[leaves.Leaf]]:
+    """The batch as a Parquet file of it would be read, and what its columns are."""
+    found = [leaf for field in batch.schema for leaf in leaves.of_type(field.name, field.type)]
+    values = (leaf for array in batch.columns for leaf in leaves.of_array(array))
+    columns = {leaf.name: array for leaf, array in zip(found, values, strict=True)}
+    return Batch(columns, len(batch), "the rows", lambda: np.arange(len(batch))), found

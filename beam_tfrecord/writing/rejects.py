@@ -1,6 +1,7 @@
 """Bad rows: counts them, keeps the first for an error, and sets them all aside."""
 
 import base64
+import itertools
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,6 +23,7 @@ from beam_tfrecord.writing.model import BadRow, Unit
 from beam_tfrecord.writing.staging import Sink, Staged
 
 _USUAL_ALLOWANCE = 100
+_MOST_FLAGS = 30
 
 
 def good_rows(rows: int, faults: Sequence[Fault]) -> npt.NDArray[np.bool_] | None:
@@ -80,13 +82,31 @@ def bad_rows(segment: int, batch: Batch, faults: Sequence[Fault]) -> Iterator[tu
     yield from sorted(found, key=lambda pair: pair[0].line)
 
 
+def _hints(first: Fault, row: int, faults: Sequence[Fault]) -> tuple[str, ...]:
+    """The row's hints, and the like of its first for the other columns that have bad rows."""
+    hints = first.hints(row)
+    purpose, mark, _ = hints[0].partition(" --feature ") if hints else ("", "", "")
+    others = (fault for fault in faults if mark and fault.column != first.column)
+    flags = dict.fromkeys(
+        hint.removeprefix(purpose)
+        for fault in itertools.islice(others, _MOST_FLAGS)
+        for hint in fault.hints(int(fault.rows.min()))
+        if hint.startswith(purpose + mark) and hint != hints[0]
+    )
+    if not flags:
+        return hints
+    more = f"{purpose.removesuffix(':')}, and likewise in {count(len(flags), 'other column')}:"
+    return (more + hints[0].removeprefix(purpose) + "".join(flags), *hints[1:])
+
+
 def _first(segment: int, batch: Batch, faults: Sequence[Fault]) -> BadRow | None:
     found = [BadRow(segment, r.line, None, r.reason, r.hints) for r in batch.unparsed[:1]]
     if faults:
         fault = min(faults, key=lambda fault: fault.rows.min())
         row = int(fault.rows.min())
         line = int(batch.lines()[row])
-        found.append(BadRow(segment, line, fault.column, fault.explain(row), fault.hints(row)))
+        hints = _hints(fault, row, faults)
+        found.append(BadRow(segment, line, fault.column, fault.explain(row), hints))
     return min(found, key=lambda bad: bad.line, default=None)
 
 

@@ -16,6 +16,7 @@ from beam_tfrecord.features.spec import Spec, resolve
 from beam_tfrecord.job.feature import Feature
 from beam_tfrecord.job.model import Csv, Input, Job
 from beam_tfrecord.sources import rows
+from beam_tfrecord.sources.parquet.leaves import Leaf
 from beam_tfrecord.writing.conversion import PORTION_BYTES, oversize_faults, select
 from beam_tfrecord.writing.rejects import good_rows
 
@@ -86,8 +87,10 @@ class RowEncoder:
             self._warned.add(line)
             logging.getLogger("beam_tfrecord").warning("%s", printable(line))
 
-    def _spec(self, schema: pa.Schema, columns: dict[str, pa.DataType], shapes: Any) -> Spec:
+    def _spec(self, schema: pa.Schema, leaves: Sequence[Leaf]) -> Spec:
         if schema not in self._specs:
+            columns = {leaf.name: leaf.type for leaf in leaves}
+            shapes = {leaf.name: leaf.shape for leaf in leaves if leaf.shape}
             present = {
                 name[:end] for name in columns for end, m in enumerate(f"{name}.") if m == "."
             }
@@ -100,8 +103,8 @@ class RowEncoder:
         return self._specs[schema]
 
     def _encode(self, own: rows.Rows) -> Iterator[tuple[list[bytes], list[rows.Unfit]]]:
-        whole, shapes = rows.as_source(own.batch)
-        spec = self._spec(own.batch.schema, {n: a.type for n, a in whole.columns.items()}, shapes)
+        whole, leaves = rows.as_source(own.batch)
+        spec = self._spec(own.batch.schema, leaves)
         for batch in portions(spec, whole, PORTION_BYTES):
             built = build(spec, Types(), Fitted(), batch)
             for line in inference.settle(spec, built.types, built.types).warnings:

@@ -130,12 +130,11 @@ def test_each_parquet_file_converts_or_stops_with_a_fix_that_works(public_data, 
     assert len(paths) >= 30
     for path in paths:
         command = ["convert", str(path), "-o", "out", "--overwrite"]
-        while main(command):
+        if main(command):
             error = capsys.readouterr().err
             assert "an element of the list is missing" in error
-            fix = shlex.split(error.partition("to fill it in: ")[2].partition("\n")[0])
-            assert fix[1] not in command
-            command += fix
+            command += shlex.split(re.search("to fill it in.*?: (.*)", error)[1])
+            assert main(command) == 0, capsys.readouterr().err
         table = pq.read_table(path, coerce_int96_timestamp_unit="us")
         table = table.cast(
             pa.schema([field.with_type(without_times(field.type)) for field in table.schema])

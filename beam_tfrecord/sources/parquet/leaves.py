@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 MOST_DEPTH = 32
+_SHARED = "entry"  # Names the elements of a list that was one of structs, or a map.
 
 
 class TooDeep(Exception):
@@ -36,6 +37,15 @@ def list_depth(kind: pa.DataType) -> int:
     return 1 + list_depth(kind.value_type) if nested else 0
 
 
+def shares_lists(kind: pa.DataType) -> bool:
+    """Whether a leaf's lists run parallel to those of the leaves beside it."""
+    return _is_list(kind) and kind.value_field.name == _SHARED
+
+
+def _shared_list(values: pa.DataType) -> pa.DataType:
+    return pa.list_(pa.field(_SHARED, values))
+
+
 def _list_of(kind: pa.DataType, values: pa.DataType) -> pa.DataType:
     """The list type with the layout of `kind` that holds `values`."""
     if pa.types.is_fixed_size_list(kind):
@@ -63,9 +73,8 @@ def of_type(name: str, kind: pa.DataType, depth: int = 0) -> Iterator[Leaf]:
     elif pa.types.is_map(kind):
         entries = pa.struct([("keys", kind.key_type), ("values", kind.item_type)])
         for leaf in of_type(name, entries, depth):
-            yield Leaf(
-                leaf.name, pa.list_(leaf.type), None, leaf.declared and pa.list_(leaf.declared)
-            )
+            declared = leaf.declared and pa.list_(leaf.declared)
+            yield Leaf(leaf.name, _shared_list(leaf.type), None, declared)
     elif _is_list(kind) or pa.types.is_fixed_size_list(kind):
         for leaf in of_type(name, kind.value_type, depth + 1):
             fixed = not _is_list(kind) and (leaf.shape or not list_depth(leaf.type))
@@ -73,7 +82,9 @@ def of_type(name: str, kind: pa.DataType, depth: int = 0) -> Iterator[Leaf]:
             declared = leaf.declared and _list_of(kind, leaf.declared)
             if not _is_list(kind):
                 declared = pa.list_(leaf.declared or leaf.type, kind.list_size)
-            yield Leaf(leaf.name, _list_of(kind, leaf.type), shape, declared)
+            is_shared = _is_list(kind) and leaf.name != name
+            lists = _shared_list(leaf.type) if is_shared else _list_of(kind, leaf.type)
+            yield Leaf(leaf.name, lists, shape, declared)
     else:
         yield Leaf(name, kind)
 
