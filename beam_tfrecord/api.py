@@ -8,7 +8,7 @@ from typing import Any
 from beam_tfrecord.codec import backend
 from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.reader import Dataset
-from beam_tfrecord.errors import from_os_error
+from beam_tfrecord.errors import JobError, from_os_error
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline.quiet import import_beam
@@ -20,6 +20,16 @@ _LOG = logging.getLogger("beam_tfrecord")
 
 
 def _is_paths(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else [value]
+    firsts = (item[0] if isinstance(item, list | tuple) and item else item for item in items)
+    if isinstance(value, dict | list | tuple) and any(
+        not isinstance(first, str | os.PathLike | list | tuple) for first in firsts
+    ):
+        raise JobError(
+            f"the input is a {type(value).__name__} of values, not of paths",
+            "to convert values, make them a table: pyarrow.table(columns), "
+            "or pyarrow.Table.from_pylist(rows)",
+        )
     return isinstance(value, str | os.PathLike | list | tuple | dict)
 
 

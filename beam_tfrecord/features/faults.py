@@ -104,7 +104,8 @@ def misfit(
             hints.append("to read the column as floats: " + resolved.flag(type="float"))
         elif is_plain and form & (f.CODE | f.UNSIGNED) and not feature.computes:
             hints.append("to keep the column as text: " + resolved.flag(type="bytes"))
-    if in_csv and isinstance(value, str) and not hints and may_be_marker(value):
+    may_be_missing = not feature.required and not set(resolved.columns) & spec.keys.keys()
+    if in_csv and isinstance(value, str) and not hints and may_be_missing and may_be_marker(value):
         markers = [*spec.csv.null_values, value]
         hints.append("to read it as missing:  " + set_flag("input.csv.null_values", markers))
     if stored and form & refused & (f.ZEROS | f.CODE):

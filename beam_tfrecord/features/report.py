@@ -37,6 +37,7 @@ NOUNS = {
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _BASES = {"table": ", as the other columns show", "delimiter": ", going by the delimiter alone"}
 _SPELLED_OUT = 3  # Columns for each topic; the rest are only named.
+_FULL_YEAR = re.compile(r"[^:]*\d{4}")
 _AMOUNT = r"[-+−]?\d[\d.,' ]*"
 _DECORATED = re.compile(
     rf"\s*(?:[-+]?[$€£¥₹] ?{_AMOUNT}|\([$€£¥₹]?{_AMOUNT}\)"
@@ -147,6 +148,10 @@ def _on_values(evidence: Evidence, verdict: Verdict, recipe: Recipe) -> Iterator
         time = resolved.feature.to_dict().get("time", {}) | {"unit": "ns"}
         text = f"has nanoseconds, which are cut off; to keep them: {resolved.flag(time=time)}"
         yield _Remark("cut to microseconds", text, True)
+    dated = evidence.witness(f.DATE) if recipe.kind in TIMES else None
+    if dated and isinstance(dated.value, str) and not _FULL_YEAR.match(dated.value):
+        text = f"has years of two digits, as in {show(dated.value)}, taken as 1969 to 2068"
+        yield _Remark("with years of two digits", text)
     if forms & f.REPEATED_HOUR:
         text = (
             f"has local times that occur twice, such as {_cite(evidence.witness(f.REPEATED_HOUR))}"

@@ -1,10 +1,12 @@
 """A batch with each column in its inferred type, for programs that want rows and not features."""
 
 import dataclasses
+from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 
-from beam_tfrecord.features import arrays
+from beam_tfrecord.features import arrays, nested
 from beam_tfrecord.features.evidence import Types
 from beam_tfrecord.features.faults import Fault
 from beam_tfrecord.features.making import Making
@@ -51,3 +53,15 @@ def typed(spec: Spec, types: Types, batch: Batch) -> tuple[pa.RecordBatch, list[
         columns[name] = making.items.holding(_natural(recipe, types, making.items.leaf)).to_arrow()
         faults += making.faults
     return pa.record_batch(list(columns.values()), names=list(columns)), faults
+
+
+def rounded_columns(source: Batch, rows: pa.RecordBatch) -> Iterator[str]:
+    """The columns that became floats, with values so large that not even the units are exact."""
+    for name, column in zip(rows.schema.names, rows.columns, strict=True):
+        leaf = nested.take_apart(column).leaf
+        if not pa.types.is_floating(leaf.type) or leaf.null_count == len(leaf):
+            continue
+        if not pa.types.is_floating(nested.take_apart(source.columns[name]).leaf.type):
+            sizes = np.abs(arrays.to_numpy(leaf.drop_null()))
+            if ((sizes >= 2**53) & (sizes < np.inf)).any():
+                yield name

@@ -1,15 +1,16 @@
 """The ends of a run that first only learns the types: a pinned job, or typed batches."""
 
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, count
+from beam_tfrecord.errors import DataError, count, printable, show
 from beam_tfrecord.features import arrays, inference
-from beam_tfrecord.features.typed import typed
+from beam_tfrecord.features.typed import rounded_columns, typed
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.sources.rows import Unfit
 from beam_tfrecord.writing import finish, rejects, steps
@@ -19,6 +20,7 @@ from beam_tfrecord.writing.settle import Progress
 from beam_tfrecord.writing.units import Walk
 
 _RESULT = "inferred.json"
+_LOG = logging.getLogger("beam_tfrecord")
 
 
 class Inferred(NamedTuple):
@@ -69,9 +71,16 @@ def _batches(
     site: Site, recipe: Recipe, order: tuple[Unit, Sequence[int]]
 ) -> Iterator[pa.RecordBatch | Unfit]:
     unit, first_lines = order
+    warned: set[str] = set()
     for number, batch, _ in Walk(recipe, unit, site.spare_cores).batches():
         rows, faults = typed(recipe.spec, recipe.types, batch)
         segment = unit.segments[number]
+        for name in sorted(set(rounded_columns(batch, rows)) - warned):
+            warned.add(name)
+            where = f"{storage.display(segment.path)}, column {show(name)}"
+            _LOG.warning(
+                "%s: numbers of 16 digits or more are rounded to float64", printable(where)
+            )
         for bad, content in rejects.bad_rows(number, batch, faults):
             line = first_lines[number] + bad.line
             record = rejects.as_record(segment, line, bad.column, bad.reason, None)
@@ -84,5 +93,11 @@ def _batches(
 def emit(progress: Progress, receipts: Sequence[tuple[int, Receipt]]) -> Deal:
     """Deals tasks that yield the rows, in the types that hold for all of them."""
     progress = steps.settled(progress, receipts)
+    plan, recipe = progress.plan, progress.recipe
+    settled = inference.settle(recipe.spec, plan.recipe.types, recipe.types)
+    for line in (*plan.notes, *progress.findings.notes, *settled.notes):
+        _LOG.info("%s", printable(line))
+    for line in (*plan.warnings, *settled.warnings):
+        _LOG.warning("%s", printable(line))
     orders = zip(progress.units, progress.findings.first_lines, strict=True)
-    return Deal(None, [Work(_batches, order) for order in orders], progress.recipe)
+    return Deal(None, [Work(_batches, order) for order in orders], recipe)

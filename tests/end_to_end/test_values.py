@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import random
+import shutil
 
 import pandas as pd
 import pyarrow as pa
@@ -149,3 +150,49 @@ def test_a_pandas_index_is_kept_or_reported(cli, here):
 def test_whole_numbers_that_float32_changes_get_a_warning(cli, here, spec):
     (here / "a.csv").write_text("n\n16777217\n1.5\n")
     assert "that float32 changes" in cli(f"convert a.csv -o out --feature 'n={spec}'").err
+
+
+PARALLEL = pa.table(
+    {
+        "m": pa.array([[("a", None), ("b", 2)], None, []], pa.map_(pa.string(), pa.int64())),
+        "s": [[{"x": 1, "y": None}, {"x": 3, "y": 4}], None, []],
+        "plain": [[None, 1], None, []],
+    }
+)
+
+
+def test_one_pasted_hint_fills_all_lists_and_keeps_parallel_ones_in_line(cli, here):
+    pq.write_table(PARALLEL, "a.parquet")
+    error = cli("convert a.parquet -o out", status=1).err
+    flags = error.partition("to fill it in, and likewise in 2 other columns: ")[2].split("\n")[0]
+    cli(f"convert a.parquet -o out {flags}")
+    cli(f"convert a.parquet {shutil.copy('a.parquet', 'b.parquet')} -o out --append")
+    assert judge.records("out") == 2 * [
+        {"m.keys": [b"a", b"b"], "m.values": [0, 2], "s.x": [1, 3], "s.y": [0, 4], "plain": [0, 1]},
+        {"plain": [0]},
+        {"m.keys": [], "m.values": [], "s.x": [], "s.y": [], "plain": []},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cell", "noted"),
+    [("1/31/50", True), ("31-Jan-50 09:30:00.1234", True), ("1/31/1950", False), ("1950-01-31", False)],
+)  # fmt: skip
+def test_a_year_of_two_digits_is_not_placed_without_a_word(cli, here, cell, noted):
+    (here / "a.csv").write_text(f"born,n\n{cell},1\n")
+    assert ("years of two digits" in cli("convert a.csv -o out").err) == noted
+    assert bt.Dataset("out").to_arrow()["born"][0].as_py().year == (2050 if noted else 1950)
+
+
+@pytest.mark.parametrize("values", [{"a": [1, 2]}, [{"a": 1}]])
+def test_values_in_place_of_paths_are_told_how_to_become_a_table(here, values):
+    with pytest.raises(bt.JobError, match=r"of values, not of paths\n.*pyarrow\.table"):
+        bt.convert(values, "out")
+
+
+def test_a_bad_group_key_is_not_advised_to_go_missing(cli, here):
+    (here / "a.csv").write_text("user,item\n1,5\nguest,6\n")
+    line = "convert a.csv -o out --feature user=int64 --set group.key=[user] --set feature_lists.item=int64"
+    error = cli(line, status=1).err
+    assert '"guest" is not an int64' in error
+    assert "null_values" not in error

@@ -114,6 +114,27 @@ def test_tabular_files_come_as_batches_of_one_settled_schema(here):
     ]
 
 
+def test_tabular_files_warn_of_what_they_change(here, caplog):
+    (here / "a.csv").write_text("n,x,total\n9007199254740993,0.5,1\n1.5,inf,2\n2,,3\n3,,all\n")
+    table = pa.Table.from_batches(run(lambda pipeline: pipeline | bt.ReadFromTabularFiles("a.csv")))
+    assert table["n"].to_pylist() == [2.0**53, 1.5, 2.0, 3.0]
+    warnings = [r.getMessage() for r in caplog.records if r.name == "beam_tfrecord"]
+    assert len(warnings) == 2
+    assert 'column "total" holds integers, but is text because of "all"' in warnings[0]
+    assert warnings[1] == 'a.csv, column "n": numbers of 16 digits or more are rounded to float64'
+
+
+def test_encoding_keeps_the_parts_of_a_list_of_structs_in_line():
+    rows = of({"s": [{"x": 1, "y": None}, {"x": 3, "y": 4}]}, {"s": None})
+    features = {"s.x": "int64", "s.y": {"type": "int64", "default": 0}}
+    records = run(lambda pipeline: rows(pipeline) | bt.EncodeExamples(features))
+    found = [Example.FromString(record).features.feature for record in records]
+    assert [{k: list(v.int64_list.value) for k, v in each.items()} for each in found] == [
+        {"s.x": [1, 3], "s.y": [0, 4]},
+        {},
+    ]
+
+
 def test_tabular_files_fail_on_a_bad_row_or_hand_it_over(here):
     (here / "a.csv").write_text("a,b\n1,2\n3,4\n5,6,7\n8,9\n")
     with pytest.raises(Exception, match=r"a\.csv, line 4"):
