@@ -165,8 +165,10 @@ class Bench:
         seconds, seen = [], []
         for python, reader in ((sys.executable, "batches"), (PEERS_PYTHON, "tf.data")):
             command = [python, "-m", "benchmarks.read_back", reader, folder]
-            result = self.run(data, f"read by {reader}", command, is_peer=reader != "batches")
+            # Both run in every round, since tf.data's time can double from one run to the next.
+            result = self.run(data, f"read by {reader}", command)
             reports = [json.loads(sample.printed) for sample in result.samples]
+            print(f"{reports[-1]['seconds']:7.2f} s  of that, reading", file=sys.stderr)
             seconds.append(statistics.median(report["seconds"] for report in reports))
             seen.append(reports[0]["seen"])
         self._same(f"{data}: read by tf.data", *seen)
