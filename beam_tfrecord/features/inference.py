@@ -62,6 +62,12 @@ def _check_tokens(recipe: Recipe, types: Types) -> None:
             + _example(types, key, f.REAL | f.MAYBE),
             *reversed(hints),
         )
+    # Their tokens would be the integers that stand for them, which match no text.
+    if not feature.classes and resolved.parse == "any" and recipe.kind in ("bool", *TIMES):
+        raise JobError(
+            f"{resolved.title}: {option} does not work on {report.NOUNS[recipe.kind]}",
+            "to take them as text: " + resolved.flag(type="bytes"),
+        )
     if isinstance(feature.classes, tuple):
         values.check_given(recipe, "class", feature.classes)
         classes = steps.listed_classes(recipe)

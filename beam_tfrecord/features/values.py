@@ -34,6 +34,8 @@ def as_bytes(leaf: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(kind) and kind.value_type in (pa.string(), pa.binary()):
         is_plain = pa.types.is_int32(kind.index_type) and not leaf.dictionary.null_count
         return leaf if is_plain else arrays.as_binary(leaf)
+    if pa.types.is_floating(kind):  # Among text, as pandas has it, NaN is a missing value.
+        leaf = arrays.with_nulls(leaf, np.isnan(arrays.to_numpy(leaf)))
     return arrays.as_binary(leaf)
 
 

@@ -1,5 +1,6 @@
 """Stores a program's own rows as Parquet in staging, where they are an input like any other."""
 
+import contextlib
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -61,11 +62,12 @@ def _from_data_frame(frame: Any) -> pa.Table:
 def _to_arrow(table: Any) -> pa.RecordBatchReader:
     if type(table).__module__.startswith("pandas") and hasattr(table, "columns"):
         table = _from_data_frame(table)
-    if not hasattr(table, "__arrow_c_stream__"):
-        raise JobError(
-            f"the input is a {type(table).__name__}: expected paths, an Arrow table or a DataFrame"
-        )
-    return pa.RecordBatchReader.from_stream(table)
+    if hasattr(table, "__arrow_c_stream__"):
+        with contextlib.suppress(pa.ArrowInvalid):  # A single column has a stream too.
+            return pa.RecordBatchReader.from_stream(table)
+    raise JobError(
+        f"the input is a {type(table).__name__}: expected paths, an Arrow table or a DataFrame"
+    )
 
 
 def stage_table(table: Any, staging: str) -> Handed:

@@ -1,7 +1,7 @@
 """Encodes a program's own rows as they come, with no dataset around them."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -67,6 +67,18 @@ def _check(name: str, feature: Feature) -> None:
         raise JobError(f"the feature {show(name)} needs a type: int64, float or bytes", advice)
 
 
+def _refuse_packed_globs(job: Job) -> None:
+    """The keys of dicts, and their order, can differ from one batch to the next."""
+    for feature in job.all_features():
+        entries = [feature.columns] if isinstance(feature.columns, str) else feature.columns or ()
+        for entry in entries:
+            if any(mark in entry for mark in "*?["):
+                raise JobError(
+                    f"columns: the glob {show(entry)} has no fixed order in rows that are dicts",
+                    "list the columns by name",
+                )
+
+
 class RowEncoder:
     """A job's features, for rows whose fields may differ from batch to batch."""
 
@@ -103,6 +115,8 @@ class RowEncoder:
         return self._specs[schema]
 
     def _encode(self, own: rows.Rows) -> Iterator[tuple[list[bytes], list[rows.Unfit]]]:
+        if own.elements and isinstance(own.elements[0], Mapping):
+            _refuse_packed_globs(self._job)
         whole, leaves = rows.as_source(own.batch)
         spec = self._spec(own.batch.schema, leaves)
         for batch in portions(spec, whole, PORTION_BYTES):

@@ -196,3 +196,17 @@ def test_a_bad_group_key_is_not_advised_to_go_missing(cli, here):
     error = cli(line, status=1).err
     assert '"guest" is not an int64' in error
     assert "null_values" not in error
+
+
+@pytest.mark.parametrize("cells", [("true", "false"), ("2024-01-01", "2024-01-02")])
+def test_booleans_and_dates_are_tokens_only_as_text(cli, here, cells):
+    (here / "a.csv").write_text("c\n" + "\n".join(cells) + "\n")
+    (here / "v.txt").write_text("\n".join(cells) + "\n")
+    error = cli("convert a.csv -o out --feature 'c={vocabulary: {file: v.txt}}'", status=2).err
+    cli("convert a.csv -o out " + error.partition("to take them as text: ")[2])
+    assert judge.column("out", "c") == [2, 3]
+
+
+def test_a_series_is_no_table(here):
+    with pytest.raises(bt.JobError, match="the input is a Series"):
+        bt.convert(pd.Series([1, 2], name="s"), "out")

@@ -328,3 +328,16 @@ def test_what_is_appended_to_ready_records_must_be_like_them(here):
         with pytest.raises(Exception, match=problem):
             append(element)
     assert judge.records("out") == [{"x": [1]}] * 2
+
+
+def test_nan_among_text_is_missing():
+    encode = bt.EncodeExamples({"city": {"type": "bytes", "default": "unk"}})
+    records = run(lambda pipeline: of({"city": "Oslo"}, {"city": float("nan")})(pipeline) | encode)
+    cities = [Example.FromString(r).features.feature["city"].bytes_list.value[0] for r in records]
+    assert sorted(cities) == [b"Oslo", b"unk"]
+
+
+def test_dicts_are_not_packed_by_a_glob():
+    encode = bt.EncodeExamples({"p": {"type": "int64", "columns": "p*"}})
+    with pytest.raises(Exception, match="list the columns by name"):
+        run(lambda pipeline: of({"p1": 1, "p2": 2})(pipeline) | encode)
