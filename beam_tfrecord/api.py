@@ -19,7 +19,7 @@ from beam_tfrecord.writing.watch import Watch
 _LOG = logging.getLogger("beam_tfrecord")
 
 
-def _is_paths(value: Any) -> bool:
+def _refuse_plain_values(value: Any) -> None:
     items = value.values() if isinstance(value, dict) else [value]
     firsts = (item[0] if isinstance(item, list | tuple) and item else item for item in items)
     if isinstance(value, dict | list | tuple) and any(
@@ -30,6 +30,9 @@ def _is_paths(value: Any) -> bool:
             "to convert values, make them a table: pyarrow.table(columns), "
             "or pyarrow.Table.from_pylist(rows)",
         )
+
+
+def _is_paths(value: Any) -> bool:
     return isinstance(value, str | os.PathLike | list | tuple | dict)
 
 
@@ -61,6 +64,7 @@ def convert(
         DataError: The data cannot be read, or does not fit the job.
         Error: The run failed otherwise.
     """
+    _refuse_plain_values(input)
     is_table = input is not None and not _is_paths(input)
     draft = Draft(job if job is None or isinstance(job, Job) else Job.load(job))
     whole = draft.update({"paths": () if is_table else input, "path": output, **settings}).finish()

@@ -73,8 +73,13 @@ class Columns:
         return JobError(f"{owner}: {problem} {show(name)}{advice}")
 
 
+def packed_entries(feature: Feature) -> tuple[str, ...]:
+    """The names and globs in `columns`."""
+    return (feature.columns,) if isinstance(feature.columns, str) else feature.columns or ()
+
+
 def _packed(feature: Feature, columns: Columns, owner: str) -> Chosen:
-    entries = (feature.columns,) if isinstance(feature.columns, str) else feature.columns or ()
+    entries = packed_entries(feature)
     return Chosen(
         feature, tuple(name for entry in entries for name in columns.expand(entry, owner))
     )

@@ -12,6 +12,7 @@ from beam_tfrecord.features import inference
 from beam_tfrecord.features.build import build, portions
 from beam_tfrecord.features.fitting import Fitted
 from beam_tfrecord.features.inference import Types
+from beam_tfrecord.features.selection import packed_entries
 from beam_tfrecord.features.spec import Spec, resolve
 from beam_tfrecord.job.feature import Feature
 from beam_tfrecord.job.model import Csv, Input, Job
@@ -33,14 +34,17 @@ _TYPED_BY = (
 )
 
 
+def _is_glob(entry: str) -> bool:
+    return any(mark in entry for mark in "*?[")
+
+
 def _named_columns(job: Job) -> tuple[list[str], bool]:
     """The columns that the job names, and whether it may take others too."""
     names, is_open = [], job.features is None or job.other_columns == "keep"
     for section in (job.features, job.feature_lists):
         for name, feature in (section or {}).items():
-            listed = feature.columns or feature.column or name
-            for column in [listed] if isinstance(listed, str) else listed:
-                is_pattern = any(mark in column for mark in "*?[")
+            for column in packed_entries(feature) or [feature.column or name]:
+                is_pattern = _is_glob(column)
                 names += [] if is_pattern else [column]
                 is_open |= is_pattern
     if job.group:
@@ -70,13 +74,11 @@ def _check(name: str, feature: Feature) -> None:
 def _refuse_packed_globs(job: Job) -> None:
     """The keys of dicts, and their order, can differ from one batch to the next."""
     for feature in job.all_features():
-        entries = [feature.columns] if isinstance(feature.columns, str) else feature.columns or ()
-        for entry in entries:
-            if any(mark in entry for mark in "*?["):
-                raise JobError(
-                    f"columns: the glob {show(entry)} has no fixed order in rows that are dicts",
-                    "list the columns by name",
-                )
+        for entry in filter(_is_glob, packed_entries(feature)):
+            raise JobError(
+                f"columns: the glob {show(entry)} has no fixed order in rows that are dicts",
+                "list the columns by name",
+            )
 
 
 class RowEncoder:
