@@ -17,12 +17,11 @@ from beam_tfrecord.features.inference import Types
 from beam_tfrecord.features.pin import pin
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.job.draft import Draft
+from beam_tfrecord.job.fingerprint import fingerprint
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.columns import Columns
 from beam_tfrecord.sources.table import Found, SourceFile
 from beam_tfrecord.writing import commit
-from beam_tfrecord.writing.digest import digest
-from beam_tfrecord.writing.finish import storable
 
 _LOOKS_LIKE_A_SHARD = re.compile(r"\.tfrec(ords?)?\b|tfrecords?-\d", re.IGNORECASE)
 _KINDS = {"int64": "int", "float": "float", "bytes": "text"}
@@ -37,11 +36,12 @@ def refuse_foreign_shards(output: str, old: Manifest | None) -> None:
     )
 
 
-def fingerprint(job: Job, found: Sequence[Found], base: str | None) -> str:
+def fingerprint_of(job: Job, found: Sequence[Found], base: str | None) -> str:
     """Stands for the job and every file that it reads, but for those of `read_file`."""
     others = [f.vocabulary.file for f in job.all_features() if f.vocabulary and f.vocabulary.file]
     others += [storage.join(job.fitted_from, MANIFEST)] if job.fitted_from else []
-    return digest(storable(job), found, [storage.stat(path) for path in others], base)
+    inputs = [(one.entry, one.split) for one in found]
+    return fingerprint(job, inputs, map(storage.stat, others), base)
 
 
 def reads_files(job: Job) -> bool:

@@ -15,13 +15,13 @@ from beam_tfrecord.features.fitting import Fitted
 from beam_tfrecord.features.inference import Types
 from beam_tfrecord.features.pin import describe
 from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.job.fingerprint import storable
 from beam_tfrecord.job.model import TRAIN, Job
 from beam_tfrecord.plan import existing, samples, sizing
 from beam_tfrecord.plan.columns import Columns, lacking
 from beam_tfrecord.sources import table
 from beam_tfrecord.sources.table import Found
 from beam_tfrecord.writing import commit
-from beam_tfrecord.writing.finish import storable
 from beam_tfrecord.writing.model import RECORD, Plan, Recipe, Site
 
 
@@ -224,7 +224,7 @@ def plan_conversion(given: Job, handed: Handed | None = None) -> Plan | NothingT
     else:
         found = _find(job, old, missing_ok=base is not None)
         found = existing.new_files(base, found) if base else found
-        fingerprint = existing.fingerprint(job, found, previous if base else None)
+        fingerprint = existing.fingerprint_of(job, found, previous if base else None)
         resumable = storage.join(output, STAGING, fingerprint)
         staging = new_staging(output) if existing.reads_files(job) else resumable
     if old and given.output.mode == "create":

@@ -13,6 +13,7 @@ from beam_tfrecord.features import inference, splits
 from beam_tfrecord.features.description import FeatureInfo
 from beam_tfrecord.features.fitting import Fitted, stored_files
 from beam_tfrecord.features.pin import describe, pin
+from beam_tfrecord.job.fingerprint import storable
 from beam_tfrecord.job.model import Csv, Job
 from beam_tfrecord.version import VERSION
 from beam_tfrecord.writing import staging
@@ -156,13 +157,6 @@ def outcome(progress: Progress, results: Sequence[Written]) -> Outcome:
         runs=(run,),
     )
     return Outcome(part, census, small_files)
-
-
-def storable(job: Job) -> dict[str, Any]:
-    """The job without what says nothing of the dataset's content: where and how it is written."""
-    keys = job.to_dict()
-    output = {k: v for k, v in keys.pop("output", {}).items() if k not in ("path", "mode")}
-    return keys | ({"output": output} if output else {})
 
 
 def _file(made: Made) -> dict[str, Any]:
