@@ -1,0 +1,16 @@
+"""Each kind of job gives the bytes, the manifest and the messages that are on record."""
+
+import pytest
+
+from tests.golden.cases import CASES
+from tests.golden.record import RECORDS, record_of
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_case_gives_what_is_on_record(name, here):
+    recorded = (RECORDS / f"{name}.txt").read_text("utf-8")
+    assert record_of(name) == recorded, f"if that is meant: python -m tests.golden.record {name}"
+
+
+def test_each_record_has_its_case():
+    assert {path.stem for path in RECORDS.iterdir()} == set(CASES)
