@@ -72,6 +72,10 @@ def list_files(folder: str, recursive: bool = True) -> list[Entry]:
     return sorted(_store(folder).list_files(folder, recursive))
 
 
+def list_folders(folder: str) -> list[str]:
+    return sorted(_store(folder).list_folders(folder))
+
+
 def open_read(path: str, size: int | None = None) -> BinaryIO:
     """Passing `size`, where it is known, saves a call to an object store."""
     return _store(path).open(path, size)
@@ -98,6 +102,20 @@ def sync(path: str) -> None:
 def rename(moves: Sequence[tuple[str, str]]) -> None:
     if moves:
         _store(moves[0][0]).rename(moves)
+
+
+def link(pairs: Sequence[tuple[str, str]]) -> None:
+    if pairs:
+        _store(pairs[0][0]).link(pairs)
+
+
+def put_if(path: str, data: bytes, stamp: str | None) -> bool:
+    return _store(path).put_if(path, data, stamp)
+
+
+def delete_if(entries: Sequence[Entry]) -> None:
+    if entries:
+        _store(entries[0].path).delete_if(entries)
 
 
 def delete(paths: Sequence[str]) -> None:

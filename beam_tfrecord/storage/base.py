@@ -22,6 +22,9 @@ class Store(Protocol):
     def list_files(self, folder: str, recursive: bool) -> list[Entry]:
         """The files in a folder, hidden ones too, in any order; none if it does not exist."""
 
+    def list_folders(self, folder: str) -> list[str]:
+        """The names of the folders directly in a folder. A link to one does not count."""
+
     def open(self, path: str, size: int | None) -> BinaryIO:
         """A seekable reader that fetches little more than is asked of it."""
 
@@ -33,6 +36,19 @@ class Store(Protocol):
 
     def rename(self, moves: Sequence[tuple[str, str]]) -> None:
         """Moves each source over its destination."""
+
+    def link(self, pairs: Sequence[tuple[str, str]]) -> None:
+        """Puts each source's content at its destination, in one step, and keeps the source."""
+
+    def put_if(self, path: str, data: bytes, stamp: str | None) -> bool:
+        """Writes a small file durably if it has that stamp, or with None if it does not exist.
+
+        False says that the file is now otherwise. That may be this call's own doing, if the
+        answer to its first try was lost.
+        """
+
+    def delete_if(self, entries: Sequence[Entry]) -> None:
+        """Deletes those of the files that have not changed."""
 
     def delete(self, paths: Sequence[str]) -> None:
         """Deletes the files, and does not mind those that are gone."""

@@ -18,7 +18,13 @@ from beam_tfrecord.storage.streams import PART_BYTES
 RETRY = DEFAULT_RETRY.with_delay(initial=0.25, maximum=8).with_timeout(90)
 
 _CONTENT_TYPE = "application/octet-stream"
-_FAULTS = {401: Fault.CREDENTIALS, 403: Fault.DENIED, 404: Fault.MISSING}
+_FAULTS = {
+    401: Fault.CREDENTIALS,
+    403: Fault.DENIED,
+    404: Fault.MISSING,
+    412: Fault.CONDITION,
+    501: Fault.NO_CONDITIONS,
+}
 
 
 def _status(error: Exception) -> Any:
@@ -103,6 +109,14 @@ class Gcs:
 
     def put(self, address: Address, data: bytes) -> None:
         self._blob(address).upload_from_string(data, content_type=_CONTENT_TYPE, retry=RETRY)
+
+    def put_if(self, address: Address, data: bytes, stamp: str | None) -> None:
+        self._blob(address).upload_from_string(
+            data, content_type=_CONTENT_TYPE, if_generation_match=int(stamp or 0), retry=RETRY
+        )
+
+    def delete_if(self, address: Address, stamp: str) -> None:
+        self._blob(address).delete(if_generation_match=int(stamp), retry=RETRY)
 
     def begin_upload(self, address: Address) -> "_ResumableUpload":
         return _ResumableUpload(self._blob(address))

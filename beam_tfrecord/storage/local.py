@@ -2,20 +2,47 @@
 
 import contextlib
 import errno
+import itertools
 import os
 import shutil
 import stat
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
+import filelock
+
 from beam_tfrecord.storage.base import Entry
 
 _DELETE_TRIES = 3
+_SWAP_LOCK = ".beam-swap"
 
 
 def _entry(path: str, status: os.stat_result) -> Entry:
     return Entry(path, status.st_size, str(status.st_mtime_ns))
+
+
+def _make_folder(folder: str) -> None:
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except FileNotFoundError:  # Another run took an empty folder above it away just then.
+        os.makedirs(folder, exist_ok=True)
+
+
+def _temporary(folder: str) -> str:
+    return os.path.join(folder, f".partial-{uuid.uuid4().hex}")
+
+
+@contextlib.contextmanager
+def locked(path: str, wait: bool = True) -> Iterator[None]:
+    """Holds a lock file, and takes it away after. The system frees it if its holder dies."""
+    with filelock.FileLock(path, thread_local=False).acquire(blocking=wait):
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
 
 
 class LocalStore:
@@ -48,14 +75,20 @@ class LocalStore:
                     entries.append(entry)
         return entries
 
+    def list_folders(self, folder: str) -> list[str]:
+        try:
+            return [c.name for c in os.scandir(folder) if c.is_dir(follow_symlinks=False)]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
     def open(self, path: str, size: int | None) -> BinaryIO:
         return open(path, "rb")
 
     @contextlib.contextmanager
     def create(self, path: str, durable: bool) -> Iterator[BinaryIO]:
         folder = os.path.dirname(path) or "."
-        os.makedirs(folder, exist_ok=True)
-        partial = os.path.join(folder, f".partial-{uuid.uuid4().hex}")
+        _make_folder(folder)
+        partial = _temporary(folder)
         try:
             with open(partial, "wb") as file:
                 yield file
@@ -89,6 +122,46 @@ class LocalStore:
         for source, destination in moves:
             os.makedirs(os.path.dirname(destination), exist_ok=True)
             os.replace(source, destination)
+
+    def link(self, pairs: Sequence[tuple[str, str]]) -> None:
+        for source, destination in pairs:
+            twin = _temporary(os.path.dirname(source))
+            try:
+                os.link(source, twin)
+            except OSError:  # Not every file system has hard links.
+                shutil.copyfile(source, twin)
+                self.sync(twin)
+            _make_folder(os.path.dirname(destination))
+            os.replace(twin, destination)
+            self.delete([twin])  # It stays if the destination was this very file already.
+
+    def put_if(self, path: str, data: bytes, stamp: str | None) -> bool:
+        folder = os.path.dirname(path)
+        draft = os.path.join(folder, f".{os.path.basename(path)}.new")
+        _make_folder(folder)
+        with locked(os.path.join(folder, _SWAP_LOCK)):
+            old = self.stat(path)
+            if (old and old.stamp) != stamp:
+                return False
+            # The system's own times are too coarse to tell two quick swaps apart.
+            now = max(time.time_ns(), int(stamp or 0) + 1)
+            try:
+                with open(draft, "wb") as file:
+                    file.write(data)
+                    file.flush()
+                    with contextlib.suppress(OSError):  # Some mounts keep their own times.
+                        os.utime(draft, ns=(now, now))
+                    os.fsync(file.fileno())
+                os.replace(draft, path)
+            finally:
+                self.delete([draft])
+        self.sync(folder)
+        return True
+
+    def delete_if(self, entries: Sequence[Entry]) -> None:
+        for folder, own in itertools.groupby(entries, lambda entry: os.path.dirname(entry.path)):
+            with contextlib.suppress(FileNotFoundError), locked(os.path.join(folder, _SWAP_LOCK)):
+                self.delete([entry.path for entry in own if self.stat(entry.path) == entry])
 
     def delete(self, paths: Sequence[str]) -> None:
         for path in paths:

@@ -2,10 +2,12 @@
 
 import contextlib
 import errno
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, TypeVar, cast
 
+from beam_tfrecord.errors import show
 from beam_tfrecord.storage.base import Entry
 from beam_tfrecord.storage.service import CONNECTIONS, Address, Service, explained
 from beam_tfrecord.storage.streams import ObjectReader, ObjectWriter
@@ -24,6 +26,7 @@ class ObjectStore:
 
     def __init__(self, service: Service) -> None:
         self._service = service
+        self._warned: set[str] = set()
 
     def stat(self, path: str) -> Entry | None:
         address = Address.of(path)
@@ -37,6 +40,10 @@ class ObjectStore:
 
     def list_files(self, folder: str, recursive: bool) -> list[Entry]:
         return self.list_starting(folder.rstrip("/") + "/", recursive)
+
+    def list_folders(self, folder: str) -> list[str]:
+        below = (e.path[len(folder.rstrip("/")) + 1 :] for e in self.list_files(folder, True))
+        return list({path.partition("/")[0] for path in below if "/" in path})
 
     def list_starting(self, prefix: str, recursive: bool = True) -> list[Entry]:
         """The files whose paths start with `prefix`, which may end in the middle of a name."""
@@ -70,10 +77,55 @@ class ObjectStore:
         _each(self._copy, pairs)
         self.delete([str(source) for source, _ in pairs])
 
+    def link(self, pairs: Sequence[tuple[str, str]]) -> None:
+        """Copies inside the service."""
+        _each(self._copy, [(Address.of(old), Address.of(new)) for old, new in pairs])
+
+    def _if_unchanged(self, path: str, stamp: str | None, call: Callable[[Address], None]) -> bool:
+        """Makes a conditional call. It looks first, since some look-alikes ignore conditions."""
+        entry, address = self.stat(path), Address.of(path)
+        if (entry and entry.stamp) != stamp:
+            return False
+        try:
+            with explained(self._service, address, key_may_be_missing=stamp is not None):
+                call(address)
+        except OSError as error:
+            if error.errno not in (errno.ESTALE, errno.ENOENT):
+                raise
+            return False
+        return True
+
+    def put_if(self, path: str, data: bytes, stamp: str | None) -> bool:
+        try:
+            return self._if_unchanged(path, stamp, lambda at: self._service.put_if(at, data, stamp))
+        except OSError as error:
+            if error.errno != errno.ENOTSUP:
+                raise
+        if (bucket := Address.of(path).bucket) not in self._warned:
+            self._warned.add(bucket)
+            logging.getLogger("beam_tfrecord").warning(
+                "the bucket %s takes no conditional writes, so two runs that commit at the same "
+                "moment can damage the dataset; keep them from overlapping",
+                show(bucket),
+            )
+        return self._if_unchanged(path, stamp, lambda at: self._service.put(at, data))
+
+    def delete_if(self, entries: Sequence[Entry]) -> None:
+        _each(self._delete_if, entries)
+
+    def _delete_if(self, entry: Entry) -> None:
+        path, _, stamp = entry
+        try:
+            self._if_unchanged(path, stamp, lambda at: self._service.delete_if(at, stamp))
+        except OSError as error:
+            if error.errno != errno.ENOTSUP:
+                raise
+            self._if_unchanged(path, stamp, lambda at: self._service.delete([at]))
+
     def _copy(self, pair: tuple[Address, Address]) -> None:
         source, destination = pair
         if source.scheme != destination.scheme:
-            raise OSError(errno.EXDEV, "cannot be moved to another kind of store", str(source))
+            raise OSError(errno.EXDEV, "cannot be copied to another kind of store", str(source))
         with explained(self._service, source):
             self._service.copy(source, destination)
 

@@ -27,6 +27,11 @@ _FAULTS = {
     "InvalidAccessKeyId": Fault.CREDENTIALS,
     "InvalidToken": Fault.CREDENTIALS,
     "SignatureDoesNotMatch": Fault.CREDENTIALS,
+    "412": Fault.CONDITION,
+    "PreconditionFailed": Fault.CONDITION,
+    "ConditionalRequestConflict": Fault.CONDITION,
+    "501": Fault.NO_CONDITIONS,
+    "NotImplemented": Fault.NO_CONDITIONS,
 }
 
 
@@ -106,6 +111,13 @@ class S3:
 
     def put(self, address: Address, data: bytes) -> None:
         self._client.put_object(**_where(address), Body=data)
+
+    def put_if(self, address: Address, data: bytes, stamp: str | None) -> None:
+        condition = {"IfNoneMatch": "*"} if stamp is None else {"IfMatch": f'"{stamp}"'}
+        self._client.put_object(**_where(address), Body=data, **condition)
+
+    def delete_if(self, address: Address, stamp: str) -> None:
+        self._client.delete_object(**_where(address), IfMatch=f'"{stamp}"')
 
     def begin_upload(self, address: Address) -> "_MultipartUpload":
         return _MultipartUpload(self._client, address)

@@ -44,6 +44,8 @@ class Fault(enum.Enum):
     NO_BUCKET = enum.auto()
     CREDENTIALS = enum.auto()
     DENIED = enum.auto()
+    CONDITION = enum.auto()  # The object is not as a conditional call requires.
+    NO_CONDITIONS = enum.auto()  # The service takes no such calls.
     OTHER = enum.auto()
 
 
@@ -74,6 +76,11 @@ class Service(Protocol):
 
     def put(self, address: Address, data: bytes) -> None: ...
 
+    def put_if(self, address: Address, data: bytes, stamp: str | None) -> None:
+        """Fails unless the object has that stamp, or with None does not exist."""
+
+    def delete_if(self, address: Address, stamp: str) -> None: ...
+
     def begin_upload(self, address: Address) -> Upload: ...
 
     def copy(self, source: Address, destination: Address) -> None: ...
@@ -101,6 +108,8 @@ def explained(
             Fault.NO_BUCKET: (errno.ENXIO, f"there is no bucket {show(address.bucket)}"),
             Fault.CREDENTIALS: (errno.EACCES, f"no valid credentials; {advice} ({detail})"),
             Fault.DENIED: (errno.EACCES, f"these credentials are denied access ({detail})"),
+            Fault.CONDITION: (errno.ESTALE, detail),
+            Fault.NO_CONDITIONS: (errno.ENOTSUP, detail),
             Fault.OTHER: (errno.EIO, detail),
         }[fault]
         raise OSError(code, cause, str(address)) from error
