@@ -14,6 +14,7 @@ from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline.quiet import import_beam
 from beam_tfrecord.plan import handover
 from beam_tfrecord.plan.planner import output_of
+from beam_tfrecord.writing import commit
 from beam_tfrecord.writing.watch import Watch
 
 _LOG = logging.getLogger("beam_tfrecord")
@@ -78,7 +79,7 @@ def convert(
     for line in backend.warnings():
         _LOG.warning(line)
     try:
-        skipped = launch.convert(
+        skipped, fingerprint = launch.convert(
             whole, launch.Launch(options, workers, Watch(), _LOG.info), hand_over
         )
         stored = None if skipped == launch.ONLY_BUILT else manifest.load(folder)
@@ -86,8 +87,13 @@ def convert(
         raise from_os_error(error) from error
     if stored is None:
         return None
-    for line in [f"{folder} {skipped}"] if skipped else stored.runs[-1].notes:
-        _LOG.info("%s", line)
-    for line in () if skipped else stored.runs[-1].warnings:
-        _LOG.warning("%s", line)
+    if skipped:
+        _LOG.info("%s %s", folder, skipped)
+    elif number := stored.run_number(fingerprint):
+        for line in stored.runs[number - 1].notes:
+            _LOG.info("%s", line)
+        for line in stored.runs[number - 1].warnings:
+            _LOG.warning("%s", line)
+    else:
+        _LOG.warning("%s %s", folder, commit.REPLACED_SINCE)
     return Dataset(folder)

@@ -79,6 +79,11 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
+def listed(stored):
+    """Every file that a manifest lists."""
+    return [*(s for split in stored["splits"].values() for s in split["shards"]), *stored["files"]]
+
+
 def assert_whole(folder):
     """The folder holds exactly the shards that its manifest lists, as it lists them."""
     stored = manifest(folder)

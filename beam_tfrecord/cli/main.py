@@ -3,6 +3,7 @@
 import argparse
 import gc
 import io
+import logging
 import os
 import sys
 import traceback
@@ -140,6 +141,10 @@ def run() -> NoReturn:
     """The process: `main` with signals, streams and a quick exit."""
     interrupts.install()
     _tune_process()
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    logging.getLogger("beam_tfrecord").addHandler(handler)
+    logging.getLogger("beam_tfrecord").propagate = False
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from beam_tfrecord import storage
 from beam_tfrecord.codec.encode import describe as describe_encoder
 from beam_tfrecord.dataset import manifest
-from beam_tfrecord.errors import Error, count, printable
+from beam_tfrecord.errors import count, printable
 from beam_tfrecord.features import splits
 from beam_tfrecord.features.description import FeatureInfo
 from beam_tfrecord.features.pin import describe
@@ -79,10 +79,7 @@ def of_nothing(job: Job, status: str, reason: str) -> Report:
 
 def of_plan(job: Job) -> Report:
     output = output_of(job)
-    if commit.is_pending(output):
-        raise Error(
-            f"{storage.display(output)} has an unfinished commit", "run without --plan to finish it"
-        )
+    commit.refuse_pending(output, "run without --plan to finish it")
     plan = plan_conversion(job)
     if isinstance(plan, NothingToDo):
         return of_nothing(job, "up_to_date", plan.reason)
@@ -146,17 +143,20 @@ def _how_to_read(stored: manifest.Manifest, shown: str) -> str:
     return f"beam_tfrecord.Dataset({shown!r}).{call}"
 
 
-def of_run(job: Job, skipped: str | None, seconds: float, reused: int) -> Report:
+def of_run(job: Job, skipped: str | None, fingerprint: str, seconds: float, reused: int) -> Report:
     """`rows`, `records`, `shards` and `bytes` are this run's; `splits` is the whole dataset."""
     output = output_of(job)
     stored = manifest.load(output)
-    if stored is None:
-        raise commit.changed_meanwhile(output)
-    shown, number = storage.display(output), len(stored.runs)
+    number = stored.run_number(fingerprint) if stored else None
+    if stored and skipped:
+        number = len(stored.runs)
+    if stored is None or number is None:
+        return of_nothing(job, "converted", commit.REPLACED_SINCE)
+    shown = storage.display(output)
     idle = manifest.Run(
         version="", fingerprint="", rows=manifest.Rows(read=0, written=0, rejected=0)
     )
-    run = idle if skipped else stored.runs[-1]
+    run = idle if skipped else stored.runs[number - 1]
     added = _sizes([] if skipped else finish.shards_of_run(stored, number))
     by_split = {name: _sizes(split.shards) for name, split in stored.splits.items()}
     rows = [] if skipped else [("rows", f"{run.rows.read:,} read, {run.rows.written:,} written")]

@@ -129,12 +129,12 @@ def _convert(arguments: argparse.Namespace) -> int:
 
         interrupts.say_instead("interrupted; the same command goes on from here")
         with progress.shown(launch.watch):
-            skipped = convert(job, launch)
+            skipped, fingerprint = convert(job, launch)
         seconds = time.monotonic() - started
         if skipped == ONLY_BUILT:
             report = summary.of_nothing(job, "built", skipped)
         else:
-            report = summary.of_run(job, skipped, seconds, launch.watch.reused)
+            report = summary.of_run(job, skipped, fingerprint, seconds, launch.watch.reused)
     summary.tell("note", report.facts.get("notes", ()))
     summary.tell("warning", report.facts.get("warnings", ()))
     print(json.dumps(report.facts) if arguments.json else report.text)

@@ -1,7 +1,8 @@
 """`manifest.json`: what a dataset folder holds. docs/dataset-format.md describes each field."""
 
 import json
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
 
 import pydantic
 
@@ -35,11 +36,15 @@ def _stays_inside(file: str) -> str:
 
 
 class File(_Model):
-    """A file that we wrote. `crc32c` is the plain CRC32C of all its bytes as stored."""
+    """A file that we wrote. `crc32c` is the plain CRC32C of all its bytes as stored.
+
+    While a commit replaces files, `file` is in staging, and `name` is where it is going.
+    """
 
     file: str
     bytes: int
     crc32c: int
+    name: str | None = None
 
     _check = pydantic.field_validator("file")(_stays_inside)
 
@@ -112,6 +117,28 @@ class Manifest(_Model):
 
     def all_files(self) -> list[File]:
         return [*(shard for split in self.splits.values() for shard in split.shards), *self.files]
+
+    def run_number(self, fingerprint: str) -> int | None:
+        """Of the run with this fingerprint, from 1."""
+        numbers = (n for n, run in enumerate(self.runs, 1) if run.fingerprint == fingerprint)
+        return max(numbers, default=None)
+
+    def relocated(self, places: Mapping[str, str]) -> Self:
+        """With some of its files in other places."""
+
+        def moved(files: Sequence[File]) -> tuple[File, ...]:
+            return tuple(
+                file.model_copy(update={"file": places[file.file], "name": file.file})
+                if file.file in places
+                else file
+                for file in files
+            )
+
+        splits = {
+            name: split.model_copy(update={"shards": moved(split.shards)})
+            for name, split in self.splits.items()
+        }
+        return self.model_copy(update={"splits": splits, "files": moved(self.files)})
 
     def written_features(self) -> set[tuple[str, str]]:
         """The section and name of each feature or list whose type some record shows."""

@@ -9,9 +9,12 @@ from beam_tfrecord.errors import JobError
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import reporting, runners, stages
 from beam_tfrecord.pipeline.bad_rows import HandlesBadRows
+from beam_tfrecord.plan import later
 from beam_tfrecord.plan.planner import NothingToDo, output_of, plan_conversion
-from beam_tfrecord.writing import commit, steps
-from beam_tfrecord.writing.model import Plan
+from beam_tfrecord.writing import journal, run_folders, steps
+from beam_tfrecord.writing.model import Plan, Site
+from beam_tfrecord.writing.relay import Baton
+from beam_tfrecord.writing.staging import Parcel
 
 
 def paths_of(job: Job) -> list[str]:
@@ -25,7 +28,8 @@ def paths_of(job: Job) -> list[str]:
 class ConvertToTFRecord(HandlesBadRows):
     """Converts the job's input to its output, and gives the dataset's path once it is committed.
 
-    The input is listed and sampled when the transform is applied.
+    The input is listed and sampled when the transform is applied. That changes nothing in the
+    output, so if a commit is pending there, the pipeline finishes it and then plans.
     """
 
     def __init__(self, job: Job | str | os.PathLike[str]) -> None:
@@ -45,17 +49,22 @@ class ConvertToTFRecord(HandlesBadRows):
     def display_data(self) -> dict[str, Any]:
         return reporting.display_data(self._job)
 
-    def _make_plan(self, engine: runners.Engine) -> Plan | NothingToDo:
-        runners.check_paths(engine, paths_of(self._job))
-        if not engine.builds_only:
-            commit.recover(self._output)
-        return plan_conversion(self._tolerant(self._job))
+    def _report(self) -> reporting.Reporter:
+        return reporting.Reporter(with_bad_rows=self._handler is not None)
+
+    def _after_recovery(self, begin: beam.pvalue.PBegin, job: Job) -> beam.PCollection:
+        site = Site(self._output, run_folders.new(self._output), "")
+        baton = Baton(site, Parcel.of(job, None, 0))
+        start = begin | "Job" >> beam.Create([(0, [baton])], reshuffle=False).with_output_types(Any)
+        return stages.write_unplanned(stages.read(start, later.start, 2), job, self._report())
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        engine = self._prepare(begin.pipeline)
-        plan = self._plan or self._make_plan(engine)
+        engine, job = self._prepare(begin.pipeline), self._tolerant(self._job)
+        runners.check_paths(engine, paths_of(job))
+        if not self._plan and journal.is_pending(self._output):
+            return self._divert(self._after_recovery(begin, job))
+        plan = self._plan or plan_conversion(job)
         if isinstance(plan, NothingToDo):
             return self._divert(begin | "UpToDate" >> beam.Create([self._output]))
         gathered = stages.read(stages.begin(begin, plan), steps.start, stages.redos_for(plan))
-        report = reporting.Reporter(with_bad_rows=self._handler is not None)
-        return self._divert(stages.write(gathered, plan.job, plan.recipe.fitted is None, report))
+        return self._divert(stages.write(gathered, plan, self._report()))

@@ -5,7 +5,7 @@ import dataclasses
 import re
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -13,7 +13,6 @@ import pyarrow as pa
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 
 from beam_tfrecord import errors, storage
-from beam_tfrecord.dataset.manifest import STAGING
 from beam_tfrecord.errors import DataError, Error, JobError
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import runners, stages
@@ -21,12 +20,11 @@ from beam_tfrecord.pipeline.convert import ConvertToTFRecord, paths_of
 from beam_tfrecord.plan.planner import (
     Handed,
     NothingToDo,
-    new_staging,
     output_of,
     plan_conversion,
     plan_scan,
 )
-from beam_tfrecord.writing import commit, scan, steps, watch
+from beam_tfrecord.writing import commit, journal, run_folders, scan, steps, watch
 from beam_tfrecord.writing.lock import locked
 from beam_tfrecord.writing.model import Plan
 from beam_tfrecord.writing.watch import Watch
@@ -44,6 +42,13 @@ class Launch(NamedTuple):
     workers: int | None
     watch: Watch
     announce: Callable[[str], None]
+
+
+class Ended(NamedTuple):
+    """Why no run was made; or else the fingerprint by which the manifest knows the run."""
+
+    skipped: str | None
+    fingerprint: str = ""
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -85,45 +90,51 @@ def _for_engine(plan: Plan, engine: runners.Engine) -> Plan:
 
 
 @contextlib.contextmanager
-def _discarding(output: str, staging: str | None) -> Iterator[None]:
+def _discarding(output: str, folders: Callable[[], Iterable[str]]) -> Iterator[None]:
     """Keeps a failed run's work only if the same command could go on from it."""
     try:
         yield
     except (DataError, JobError):
-        if staging and not commit.is_pending(output):
-            with contextlib.suppress(OSError):
-                storage.delete_tree(
-                    staging if storage.is_remote(output) else storage.join(output, STAGING)
-                )
+        with contextlib.suppress(OSError, DataError):
+            commit.clear(output, folders())
         raise
 
 
-def convert(
-    job: Job, launch: Launch, hand_over: Callable[[str], Handed] | None = None
-) -> str | None:
-    """Converts, and returns None; or returns why no run was made. `hand_over` stages a table."""
+def _recover(job: Job, launch: Launch, has_table: bool) -> None:
+    output, mode = output_of(job), job.output.mode
+    is_made = journal.recover(output, replacing=mode == "overwrite")
+    if is_made and has_table and mode == "append":
+        raise commit.may_be_in_already(output)
+    if is_made:
+        launch.announce("finished the commit of an earlier run")
+    elif is_made is not None:
+        launch.announce("gave up the commit of an earlier run, which had changed nothing yet")
+
+
+def convert(job: Job, launch: Launch, hand_over: Callable[[str], Handed] | None = None) -> Ended:
+    """Converts, if there is anything to do. `hand_over` stages a table."""
     output = output_of(job)
     with runners.open_pipeline(launch.options, launch.workers) as pipeline:
         engine = runners.engine_of(pipeline)
         runners.check_paths(engine, paths_of(job))
-        with locked(output):
-            if not engine.builds_only and commit.recover(output):
-                if hand_over and job.output.mode == "append":
-                    raise commit.may_be_in_already(output)
-                launch.announce("finished the commit of an earlier run")
-            staging = new_staging(output) if hand_over else None
-            with _discarding(output, staging):
-                plan = plan_conversion(job, hand_over(staging) if hand_over and staging else None)
-            if not storage.is_remote(output):  # Under the lock, any other run's work is dead.
-                commit.clear_staging(
-                    output, keep=None if isinstance(plan, NothingToDo) else plan.site.staging
-                )
+        with locked(output) as has_lock:
+            if engine.builds_only:
+                commit.refuse_pending(output, "a real run finishes it")
+            else:
+                _recover(job, launch, hand_over is not None)
+            folder = run_folders.new(output, has_lock=has_lock)
+            with _discarding(output, lambda: [folder] if hand_over else []):
+                plan = plan_conversion(job, hand_over(folder) if hand_over else None, has_lock)
+            in_use = [folder, *(() if isinstance(plan, NothingToDo) else plan.site.adopted)]
+            if has_lock and not engine.builds_only:
+                commit.clear(output, run_folders.dead(output, has_lock, keep=in_use))
             if isinstance(plan, NothingToDo):
-                return plan.reason
-            with _discarding(output, plan.site.staging):
+                return Ended(plan.reason)
+            own = str(plan.site.staging)
+            with _discarding(output, lambda: [own, *run_folders.dead(output, has_lock)]):
                 _ = pipeline | ConvertToTFRecord._planned(_for_engine(plan, engine))
                 _run(pipeline, plan, launch)
-    return ONLY_BUILT if engine.builds_only else None
+    return Ended(ONLY_BUILT if engine.builds_only else None, plan.site.fingerprint)
 
 
 @contextlib.contextmanager

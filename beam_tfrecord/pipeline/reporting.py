@@ -63,8 +63,8 @@ class Reporter:
     def __call__(self, site: Site) -> Iterator[str | Unfit]:
         output = str(site.output)
         stored = manifest.load(output)
-        if stored is not None:
-            run, rows = len(stored.runs), stored.runs[-1].rows
+        if stored and (run := stored.run_number(site.fingerprint)):
+            rows = stored.runs[run - 1].rows
             shards = finish.shards_of_run(stored, run)
             count(
                 rows_read=rows.read,

@@ -117,13 +117,28 @@ def redos_for(plan: Plan) -> int:
 
 
 def write(
-    gathered: beam.PCollection, job: Job, fits: bool, report: Callable[..., Iterable[Any]]
+    gathered: beam.PCollection, plan: Plan, report: Callable[..., Iterable[Any]]
 ) -> beam.PCollection:
     """From the end of `read` to the commit. `report` makes the output of the run's site."""
+    return _write(gathered, plan.recipe.fitted is None, bool(plan.recipe.sizes.buckets), report)
+
+
+def write_unplanned(
+    gathered: beam.PCollection, job: Job, report: Callable[..., Iterable[Any]]
+) -> beam.PCollection:
+    """As `write`, with every pass that the plan may need. An append has the dataset's settings."""
+    fits = any(feature.is_fitted for feature in job.all_features())
+    exchanges = bool(job.group) or job.output.shuffle or job.output.mode == "append"
+    return _write(gathered, fits, exchanges, report)
+
+
+def _write(
+    gathered: beam.PCollection, fits: bool, exchanges: bool, report: Callable[..., Iterable[Any]]
+) -> beam.PCollection:
     if fits:
         gathered = _round(gathered, ("SettleSurvey", "MergeTallies"), steps.merge_tallies)
         gathered = _round(gathered, ("Fit", "WriteUnits"), steps.fit)
-    if job.group or job.output.shuffle:
+    if exchanges:
         carries = runners.prepare(gathered.pipeline).real_shuffle
         dealt = deal(gathered, "SettleUnits", functools.partial(steps.scatter, carries=carries))
         buckets = _keyed(dealt, "Exchange", functools.partial(_each, relay.send), str)

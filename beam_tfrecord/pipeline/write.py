@@ -123,12 +123,13 @@ class WriteToDataset(HandlesBadRows):
             self._tolerant(self._job),
             self._handler is not None,
         )
-        runners.check_paths(self._prepare(pipeline), paths_of(job))
+        engine = self._prepare(pipeline)
+        runners.check_paths(engine, paths_of(job))
         if not elements.is_bounded:
             raise JobError("WriteToDataset needs a bounded collection: a dataset is committed once")
         if not elements.windowing.is_default():
             elements |= "Unwindow" >> beam.WindowInto(GlobalWindows())
-        order = handover.order_for(job)
+        order = handover.order_for(job, is_reusable=engine.builds_only or engine.in_process)
         staged = _batched(elements) | "StageRows" >> beam.ParDo(
             _Stage(pipeline, order, diverts)
         ).with_output_types(Any)
@@ -137,5 +138,4 @@ class WriteToDataset(HandlesBadRows):
         ).with_output_types(Any)
         both = (self._divert(staged, "RouteUnfitRows"), baton) | beam.Flatten()
         gathered = stages.read(stages.gather(both, "GatherRows", _alone), handover.start, redos=1)
-        fits = any(feature.is_fitted for feature in job.all_features())
-        return self._divert(stages.write(gathered, job, fits, reporting.Reporter(diverts)))
+        return self._divert(stages.write_unplanned(gathered, job, reporting.Reporter(diverts)))

@@ -1,7 +1,6 @@
 """What a job may do to the folder that it writes to: nothing, replace, or append."""
 
 import os
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,19 +20,9 @@ from beam_tfrecord.job.fingerprint import fingerprint
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.columns import Columns
 from beam_tfrecord.sources.table import Found, SourceFile
-from beam_tfrecord.writing import commit
 
-_LOOKS_LIKE_A_SHARD = re.compile(r"\.tfrec(ords?)?\b|tfrecords?-\d", re.IGNORECASE)
 _KINDS = {"int64": "int", "float": "float", "bytes": "text"}
 _START_AFRESH = "to build the dataset anew from all its input: --overwrite"
-
-
-def refuse_foreign_shards(output: str, old: Manifest | None) -> None:
-    ours = {file.file for file in old.all_files()} if old else set()
-    names = (storage.name(entry.path) for entry in storage.list_files(output, recursive=False))
-    commit.refuse_foreign(
-        output, [n for n in names if _LOOKS_LIKE_A_SHARD.search(n) and n not in ours]
-    )
 
 
 def fingerprint_of(job: Job, found: Sequence[Found], base: str | None) -> str:
@@ -215,12 +204,12 @@ def check_same_vocabularies(old: Manifest, spec: Spec, fitted: Fitted) -> None:
 
 def fitted_in(folder: str, stored: Manifest, spec: Spec) -> Fitted:
     """What the dataset in `folder` has fitted."""
-    checksums = {file.file: file.crc32c for file in stored.files}
+    files = {file.name or file.file: file for file in stored.files}
 
     def read(name: str) -> bytes:
-        path = storage.join(folder, name)
-        data = storage.read_bytes(path) if name in checksums else None
-        if data is None or crc32c.crc32c(data) != checksums[name]:
+        path = storage.join(folder, files[name].file if name in files else name)
+        data = storage.read_bytes(path) if name in files else None
+        if data is None or crc32c.crc32c(data) != files[name].crc32c:
             raise DataError(f"{storage.display(path)} is not as the manifest lists it")
         return data
 

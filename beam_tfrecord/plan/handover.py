@@ -1,6 +1,7 @@
 """Stores a program's own rows as Parquet in staging, where they are an input like any other."""
 
 import contextlib
+import dataclasses
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,14 +10,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_tfrecord import storage
+from beam_tfrecord.dataset import manifest
 from beam_tfrecord.errors import DataError, JobError, show
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.plan import existing
-from beam_tfrecord.plan.planner import Handed, new_staging, output_of, plan_conversion
+from beam_tfrecord.plan.planner import Handed, output_of, plan_conversion
 from beam_tfrecord.sources import rows
-from beam_tfrecord.writing import commit, steps
+from beam_tfrecord.writing import base as bases
+from beam_tfrecord.writing import commit, journal, run_folders, steps
+from beam_tfrecord.writing.digest import digest
 from beam_tfrecord.writing.model import RECORD, Plan, Site
-from beam_tfrecord.writing.relay import Deal
+from beam_tfrecord.writing.relay import Deal, NothingLeft
 from beam_tfrecord.writing.row_encoder import field_filter
 
 _ROW_GROUP_BYTES = 8 << 20
@@ -73,14 +76,24 @@ def _to_arrow(table: Any) -> pa.RecordBatchReader:
 def stage_table(table: Any, staging: str) -> Handed:
     """Takes an Arrow table, or a DataFrame with its index unless that only numbers the rows."""
     reader = _to_arrow(table)
-    return Handed(staging, [_stage(reader, reader.schema, staging)])
+    return Handed(
+        staging, run_folders.fingerprint_of(staging), [_stage(reader, reader.schema, staging)]
+    )
 
 
 class Order(NamedTuple):
-    """A job whose rows a pipeline has yet to bring."""
+    """A job whose rows a pipeline has yet to bring.
+
+    Attributes:
+        unfinished: The fingerprint of a commit that was pending when the order was given.
+        is_reusable: Whether each launch of the pipeline is a run of its own. On an engine that
+            may compute the rows again after the commit, they must count as the same run.
+    """
 
     job: Job
     site: Site
+    unfinished: str | None
+    is_reusable: bool
 
 
 class StagedRows(NamedTuple):
@@ -88,20 +101,18 @@ class StagedRows(NamedTuple):
     ready: bool
 
 
-def order_for(job: Job) -> Order:
-    """Refuses now what the output folder would refuse once all rows are in."""
+def order_for(job: Job, is_reusable: bool) -> Order:
+    """Refuses now what the output folder would refuse once all rows are in. Changes nothing."""
     output = output_of(job)
-    if commit.recover(output) and job.output.mode == "append":
-        raise commit.may_be_in_already(output)
-    old, _ = commit.current(output)
-    existing.refuse_foreign_shards(output, old)
-    if old and job.output.mode == "create":
+    pending, there = journal.read(output), bases.for_run(output, job.output.mode)
+    if there.manifest and job.output.mode == "create":
         raise JobError(
             f"{storage.display(output)} already holds a dataset",
             'pass mode="overwrite" or mode="append"',
         )
-    staging = new_staging(output)
-    return Order(job, Site(output, staging, storage.name(staging)))
+    staging = run_folders.new(output)
+    site = Site(output, staging, run_folders.fingerprint_of(staging), there.version)
+    return Order(job, site, pending.journal.fingerprint if pending else None, is_reusable)
 
 
 def _is_ready(element: Any) -> bool:
@@ -151,6 +162,15 @@ def start(order: Order, staged: Sequence[StagedRows]) -> Deal:
     if len(kinds) > 1:
         raise DataError("the collection mixes rows and ready records; encode the rows first")
     files = sorted(one.file for one in staged)
-    plan = plan_conversion(order.job, Handed(str(order.site.staging), files, True in kinds))
+    job, site, output = order.job, order.site, output_of(order.job)
+    if order.is_reusable:
+        site = dataclasses.replace(site, fingerprint=digest(site.fingerprint, files))
+    journal.recover(output, replacing=job.output.mode == "overwrite")
+    if commit.has_happened(site):
+        raise NothingLeft
+    stored = manifest.load(output) if order.unfinished and job.output.mode == "append" else None
+    if stored and stored.run_number(str(order.unfinished)):
+        raise commit.may_be_in_already(output)
+    plan = plan_conversion(job, Handed(str(site.staging), site.fingerprint, files, True in kinds))
     assert isinstance(plan, Plan)
-    return steps.start(plan, ())
+    return steps.start(plan, ())._replace(site=plan.site)

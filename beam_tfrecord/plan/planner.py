@@ -1,14 +1,13 @@
 """Makes the plan of a job, or finds that there is nothing to do."""
 
 import dataclasses
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import manifest, tfds
-from beam_tfrecord.dataset.manifest import STAGING, Manifest
+from beam_tfrecord.dataset.manifest import Manifest
 from beam_tfrecord.errors import DataError, JobError, show, show_some, suggest
 from beam_tfrecord.features import splits
 from beam_tfrecord.features.fitting import Fitted
@@ -21,7 +20,9 @@ from beam_tfrecord.plan import existing, samples, sizing
 from beam_tfrecord.plan.columns import Columns, lacking
 from beam_tfrecord.sources import table
 from beam_tfrecord.sources.table import Found
-from beam_tfrecord.writing import commit
+from beam_tfrecord.writing import base as bases
+from beam_tfrecord.writing import run_folders
+from beam_tfrecord.writing.base import Base
 from beam_tfrecord.writing.model import RECORD, Plan, Recipe, Site
 
 
@@ -38,6 +39,7 @@ class Handed(NamedTuple):
     """
 
     staging: str
+    fingerprint: str
     files: Sequence[storage.Entry]
     ready: bool = False
 
@@ -59,11 +61,6 @@ def output_of(job: Job) -> str:
     if job.output.path is None:
         raise JobError("no output folder is given", "name one: -o OUT, or output.path in the job")
     return job.output.path
-
-
-def new_staging(output: str) -> str:
-    """A folder for a run that cannot be resumed."""
-    return storage.join(output, STAGING, uuid.uuid4().hex)
 
 
 def _find(job: Job, old: Manifest | None, missing_ok: bool) -> list[Found]:
@@ -206,11 +203,21 @@ def _moved_rows(old: Manifest, job: Job) -> tuple[str, ...]:
     )
 
 
-def plan_conversion(given: Job, handed: Handed | None = None) -> Plan | NothingToDo:
-    """Reads, and changes nothing. An unfinished commit must have been rolled forward."""
+def _site(job: Job, there: Base, fingerprint: str, has_lock: bool) -> Site:
+    """A job with `read_file` adopts no earlier work, since its files may have changed."""
+    earlier = () if existing.reads_files(job) else there.run_folders
+    adopted = tuple(f for f in earlier if run_folders.fingerprint_of(f) == fingerprint)
+    staging = run_folders.new(there.output, fingerprint, has_lock)
+    return Site(there.output, staging, fingerprint, there.version, adopted)
+
+
+def plan_conversion(
+    given: Job, handed: Handed | None = None, has_lock: bool = False
+) -> Plan | NothingToDo:
+    """Reads, and changes nothing. An unfinished commit must have been finished."""
     output = output_of(given)
-    old, previous = commit.current(output)
-    existing.refuse_foreign_shards(output, old)
+    there = bases.for_run(output, given.output.mode)
+    old, previous = there.manifest, there.version.digest
     declared = given
     if handed and handed.ready:
         given = Job(features={RECORD: "bytes"}, **_ready_settings(given))
@@ -220,26 +227,24 @@ def plan_conversion(given: Job, handed: Handed | None = None) -> Plan | NothingT
     job = existing.job_to_append(given, base) if base else given
     if handed:
         found = [Found(entry, None) for entry in handed.files]
-        fingerprint, staging = storage.name(handed.staging), handed.staging
+        site = Site(output, handed.staging, handed.fingerprint, there.version)
     else:
         found = _find(job, old, missing_ok=base is not None)
         found = existing.new_files(base, found) if base else found
         fingerprint = existing.fingerprint_of(job, found, previous if base else None)
-        resumable = storage.join(output, STAGING, fingerprint)
-        staging = new_staging(output) if existing.reads_files(job) else resumable
+        site = _site(job, there, fingerprint, has_lock)
     if old and given.output.mode == "create":
-        is_same = [run.fingerprint for run in old.runs] == [fingerprint]
+        is_same = [run.fingerprint for run in old.runs] == [site.fingerprint]
         if is_same and not existing.reads_files(job) and existing.is_whole(output, old):
             return NothingToDo("is up to date")
         raise existing.occupied(job, old, found, is_same)
     basis = _continued(given, job, base, found) if base else _fresh(job, found)
     if base and not found and not handed:
         return NothingToDo("is up to date: there is no new input")
-    basis.warnings += existing.twice_over(base, found)
-    plan = _plan(basis, Site(output, staging, fingerprint), len(base.runs) + 1 if base else 1, True)
+    basis.warnings += [*existing.twice_over(base, found), *bases.warnings(there)]
+    plan = _plan(basis, site, len(base.runs) + 1 if base else 1, True)
     return dataclasses.replace(
         plan,
-        previous=previous,
         recipe=dataclasses.replace(
             plan.recipe, ready=declared if handed and handed.ready else None
         ),

@@ -99,11 +99,6 @@ def sync(path: str) -> None:
     _store(path).sync(path)
 
 
-def rename(moves: Sequence[tuple[str, str]]) -> None:
-    if moves:
-        _store(moves[0][0]).rename(moves)
-
-
 def link(pairs: Sequence[tuple[str, str]]) -> None:
     if pairs:
         _store(pairs[0][0]).link(pairs)

@@ -34,9 +34,6 @@ class Store(Protocol):
     def sync(self, path: str) -> None:
         """Makes a file, or the names in a folder, survive a power cut."""
 
-    def rename(self, moves: Sequence[tuple[str, str]]) -> None:
-        """Moves each source over its destination."""
-
     def link(self, pairs: Sequence[tuple[str, str]]) -> None:
         """Puts each source's content at its destination, in one step, and keeps the source."""
 

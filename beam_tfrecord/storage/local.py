@@ -118,11 +118,6 @@ class LocalStore:
         finally:
             os.close(descriptor)
 
-    def rename(self, moves: Sequence[tuple[str, str]]) -> None:
-        for source, destination in moves:
-            os.makedirs(os.path.dirname(destination), exist_ok=True)
-            os.replace(source, destination)
-
     def link(self, pairs: Sequence[tuple[str, str]]) -> None:
         for source, destination in pairs:
             twin = _temporary(os.path.dirname(source))

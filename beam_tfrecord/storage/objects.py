@@ -71,12 +71,6 @@ class ObjectStore:
     def sync(self, path: str) -> None:
         """An object is durable from the moment that it appears."""
 
-    def rename(self, moves: Sequence[tuple[str, str]]) -> None:
-        """Copies inside the service. No source goes before every copy has succeeded."""
-        pairs = [(Address.of(old), Address.of(new)) for old, new in moves if old != new]
-        _each(self._copy, pairs)
-        self.delete([str(source) for source, _ in pairs])
-
     def link(self, pairs: Sequence[tuple[str, str]]) -> None:
         """Copies inside the service."""
         _each(self._copy, [(Address.of(old), Address.of(new)) for old, new in pairs])

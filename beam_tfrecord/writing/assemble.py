@@ -47,9 +47,10 @@ def assemble(spans: Sequence[Span], packing: Packing, folder: str, watch: Watch)
     """The shard that holds these records."""
     piece = spans[0].piece
     if len(spans) == 1 and spans[0].stop - spans[0].start == piece.blocks["records"].sum():
-        storage.sync(piece.file.path)
+        file = staging.owned(piece.file, folder)
+        storage.sync(file.path)
         watch.advance(spans[0].stop)
-        return piece.file
+        return file
     with staging.create(folder, "shard", durable=True) as sink:
         writer = BlockWriter(sink, packing)
         for span in spans:

@@ -1,155 +1,63 @@
-"""Publishes staged files as the dataset. The same steps serve create, overwrite and append.
+"""Publishes a run's staged files as the dataset. The same steps serve create, overwrite and append.
 
-Once the journal is written the commit has happened: whoever finds it rolls it forward. Each step
-of that can be repeated, and the folder has no manifest from the first change to the last.
+The manifest is only ever swapped, and every file that it lists exists. `journal.py` has the steps.
 """
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
-
-import pydantic
+from collections.abc import Callable, Iterable, Mapping
 
 from beam_tfrecord import storage
-from beam_tfrecord.dataset import manifest
-from beam_tfrecord.dataset.manifest import JOURNAL, MANIFEST, STAGING, File, Manifest
-from beam_tfrecord.errors import DataError, Error, JobError, show_some
-from beam_tfrecord.writing import staging
-from beam_tfrecord.writing.digest import digest
+from beam_tfrecord.dataset.manifest import STAGING, File, Manifest
+from beam_tfrecord.errors import Error
+from beam_tfrecord.writing import base as bases
+from beam_tfrecord.writing import journal, run_folders
+from beam_tfrecord.writing.base import Base
+from beam_tfrecord.writing.journal import Journal, Move
+from beam_tfrecord.writing.model import Site
 from beam_tfrecord.writing.staging import Staged
 
+REPLACED_SINCE = "was written, and another run has replaced it since"
 
-class _Move(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(defer_build=True)
-
-    source: File  # Below the output folder, like the destination, so the folder can be moved.
-    destination: File
+# From the old manifest to the new one, and the staged file for each name to publish.
+Build = Callable[[Manifest | None], tuple[Manifest, Mapping[str, Staged]]]
 
 
-class _Journal(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(defer_build=True)
-
-    fingerprint: str
-    moves: list[_Move]
-    stale: list[File]
-    manifest: str
+def _places(site: Site) -> tuple[str, str]:
+    assert site.output is not None and site.staging is not None
+    return site.output, site.staging
 
 
-def _journal_path(output: str) -> str:
-    return storage.join(output, STAGING, JOURNAL)
+def _shows_run(site: Site, now: Base, files: Iterable[Staged]) -> bool:
+    """Whether the manifest has the run's work, for when its folder has been cleared since.
+
+    The run's id is not in the manifest. Its fingerprint is, but may have been there before.
+    """
+    was, found = site.base, now.version
+    is_new = site.fingerprint in set(found.fingerprints) - set(was.fingerprints)
+    is_renewed = found.fingerprints == (site.fingerprint,) and found.stamp != was.stamp
+    listed = {(file.bytes, file.crc32c) for file in now.files.values()}
+    return (is_new or is_renewed) and all((file.size, file.crc32c) in listed for file in files)
 
 
-def _read_if_there(path: str) -> bytes | None:
-    try:
-        return storage.read_bytes(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+def has_happened(site: Site, files: Iterable[Staged] = ()) -> bool:
+    """Whether the run is committed. `files` are those that it made, where they are known."""
+    output, folder = _places(site)
+    journal.recover(output)
+    is_marked = journal.is_committed(folder, site.fingerprint)
+    return is_marked or _shows_run(site, bases.read(output, True), files)
 
 
-def _read_journal(output: str) -> _Journal | None:
-    path = _journal_path(output)
-    data = _read_if_there(path)
-    try:
-        return None if data is None else _Journal.model_validate_json(data)
-    except ValueError:
-        raise DataError(f"{path} is damaged, so an unfinished commit cannot be finished") from None
-
-
-def current(output: str) -> tuple[Manifest | None, str | None]:
-    """The folder's manifest and its digest."""
-    path = storage.join(output, MANIFEST)
-    data = _read_if_there(path)
-    return (None, None) if data is None else (manifest.parse(data, path), digest(data))
-
-
-def _publish(output: str, moves: Sequence[_Move]) -> None:
-    waiting = {entry.path for entry in storage.list_files(storage.join(output, STAGING))}
-    pending = []
-    for move in moves:
-        source, destination = (
-            storage.join(output, *file.file.split("/")) for file in (move.source, move.destination)
-        )
-        if source in waiting:
-            pending.append((source, destination))
-        elif not staging.is_intact(Staged(destination, move.source.bytes, move.source.crc32c)):
-            raise DataError(
-                f"cannot finish the commit in {output}: the staged file for {destination} is gone",
-                "delete the folder and convert again",
-            )
-    storage.rename(pending)
-    for folder in {storage.parent(destination) for _, destination in pending} | {output}:
-        storage.sync(folder)
-
-
-def _remove_stale(output: str, files: Sequence[File]) -> None:
-    paths = [storage.join(output, file.file) for file in files]
-    storage.delete(paths)
-    if not storage.is_remote(output):
-        for folder in {storage.parent(path) for path in paths} - {output}:
-            with contextlib.suppress(OSError):  # It stays if anything is left in it.
-                os.rmdir(folder)
-
-
-def _roll_forward(output: str, journal: _Journal) -> None:
-    path = storage.join(output, MANIFEST)
-    storage.delete([path])
-    storage.sync(output)
-    _publish(output, journal.moves)
-    _remove_stale(output, journal.stale)
-    draft = staging.write(
-        storage.join(output, STAGING), "manifest", journal.manifest.encode(), True
+def not_committed(site: Site) -> Error:
+    """Why a run that has lost its base, or its staged files, has not happened."""
+    output, _ = _places(site)
+    if bases.read(output, True).version.digest != site.base.digest:
+        cause = f"another run changed {storage.display(output)}"
+    else:
+        cause = f"its files in {storage.display(storage.join(output, STAGING))} were deleted"
+    return Error(
+        f"{cause} while this run was at work", "nothing of this run was committed; run it again"
     )
-    storage.rename([(draft.path, path)])
-    storage.sync(output)
-    storage.delete([_journal_path(output)])
-    storage.sync(storage.join(output, STAGING))
-    clear_staging(output)
-
-
-def clear_staging(output: str, keep: str | None = None) -> None:
-    """Deletes the work of all runs; in a local folder, that of one run can be kept."""
-    folder = storage.join(output, STAGING)
-    if keep is None or not os.path.isdir(keep):
-        storage.delete_tree(folder)
-        return
-    for child in os.scandir(folder):
-        if child.is_dir() and child.path != keep:
-            storage.delete_tree(child.path)
-
-
-def recover(output: str) -> bool:
-    """Finishes a commit that was cut short, and says whether there was one."""
-    journal = _read_journal(output)
-    if journal:
-        _roll_forward(output, journal)
-    return journal is not None
-
-
-def tidy(output: str) -> None:
-    """Ends a commit that is being tried a second time."""
-    if not recover(output):
-        clear_staging(output)
-
-
-def is_pending(output: str) -> bool:
-    return storage.stat(_journal_path(output)) is not None
-
-
-def has_happened(output: str, fingerprint: str) -> bool:
-    """Whether the run with this fingerprint is committed, or at least in the journal."""
-    if journal := _read_journal(output):
-        return journal.fingerprint == fingerprint
-    stored = manifest.load(output)
-    return bool(stored and stored.runs and stored.runs[-1].fingerprint == fingerprint)
-
-
-def refuse_foreign(output: str, names: Sequence[str]) -> None:
-    if names:
-        raise JobError(
-            f"{storage.display(output)} holds files that beam-tfrecord did not write: "
-            + show_some(names),
-            "move them away, or give another output folder",
-        )
 
 
 def may_be_in_already(output: str) -> Error:
@@ -160,24 +68,33 @@ def may_be_in_already(output: str) -> Error:
     )
 
 
-def changed_meanwhile(output: str) -> Error:
-    return Error(
-        f"another run changed {storage.display(output)} while this one was at work",
-        "nothing of this run was committed; run it again",
-    )
+def refuse_pending(output: str, advice: str) -> None:
+    """For a dry run, which must change nothing."""
+    if journal.is_pending(output):
+        raise Error(f"{storage.display(output)} has an unfinished commit", advice)
 
 
-def commit(output: str, new: Manifest, old: Manifest | None, sources: Mapping[str, Staged]) -> None:
-    """Replaces `old` with `new`. `sources` has the staged file for each name to publish."""
+def clear(output: str, folders: Iterable[str]) -> None:
+    """Deletes runs' folders, but for one that an unfinished commit needs."""
+    pending = journal.read(output)
+    run_folders.delete(output, [f for f in folders if not pending or f != pending.folder])
+
+
+def tidy(site: Site) -> None:
+    """Clears up after a commit. The runs that it took over from cannot commit any more.
+
+    A failure here must not fail the run, or its rows might be appended again.
+    """
+    output, folder = _places(site)
+    with contextlib.suppress(OSError):
+        clear(output, [folder, *site.adopted, *run_folders.dead(output, has_lock=False)])
+
+
+def _journal(site: Site, base: Base, new: Manifest, sources: Mapping[str, Staged]) -> Journal:
+    output, folder = _places(site)
     files = {file.file: file for file in new.all_files()}
-    ours = {file.file: file for file in old.all_files()} if old else {}
-    folders = {storage.parent(storage.join(output, name)) for name in sources}
-    present = {entry.path for f in folders for entry in storage.list_files(f, recursive=False)}
-    refuse_foreign(
-        output, [n for n in sources if n not in ours and storage.join(output, n) in present]
-    )
     moves = [
-        _Move(
+        Move(
             source=File(
                 file=source.path[len(output) + 1 :].replace(os.sep, "/"),
                 bytes=source.size,
@@ -187,13 +104,44 @@ def commit(output: str, new: Manifest, old: Manifest | None, sources: Mapping[st
         )
         for name, source in sources.items()
     ]
-    journal = _Journal(
-        fingerprint=new.runs[-1].fingerprint,
+    return Journal(
+        fingerprint=site.fingerprint,
         moves=moves,
-        stale=[file for name, file in ours.items() if name not in files],
+        stale=[file for name, file in base.files.items() if name not in files],
         manifest=new.to_bytes().decode(),
+        run=storage.name(folder),
+        base=base.version.digest,
     )
-    for folder in {storage.parent(source.path) for source in sources.values()}:
-        storage.sync(folder)
-    storage.write_bytes(_journal_path(output), journal.model_dump_json().encode(), durable=True)
-    _roll_forward(output, journal)
+
+
+def _publish(site: Site, build: Build) -> bool:
+    """Whether this call is known to have made the commit."""
+    output, folder = _places(site)
+    while True:
+        journal.recover(output)
+        base = bases.read(output, replacing=True)
+        if base.version.digest != site.base.digest or journal.is_committed(
+            folder, site.fingerprint
+        ):
+            return False
+        new, sources = build(base.manifest)
+        taken = journal.present(output, sources)
+        # A damaged manifest cannot say that a vocabulary is its own.
+        unknown = [n for n in taken if not (base.is_damaged and journal.is_inside(output, n))]
+        if sources:
+            storage.sync(folder)
+        if bases.refuse_foreign(base, unknown) and journal.begin(
+            output, _journal(site, base, new, sources)
+        ):
+            pending = journal.read(output)
+            return bool(pending and pending.folder == folder and pending.finish(own=True))
+
+
+def commit(site: Site, build: Build, files: Iterable[Staged]) -> None:
+    """Commits the run, unless an earlier try has. `files` are its shards, and their like."""
+    output, folder = _places(site)
+    if not _publish(site, build) and not has_happened(site, files):
+        error = not_committed(site)
+        clear(output, [folder])
+        raise error
+    tidy(site)

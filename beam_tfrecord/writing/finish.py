@@ -56,7 +56,7 @@ def rejects_name(run: int, unit: int) -> str:
 
 def shards_of_run(stored: Manifest, run: int) -> list[Shard]:
     def run_of(shard: Shard) -> int:
-        mark = shard.file.split("-")[1]
+        mark = (shard.name or shard.file).split("-")[1]
         return int(mark[1:]) if mark.startswith("r") else 1
 
     return [
@@ -66,7 +66,7 @@ def shards_of_run(stored: Manifest, run: int) -> list[Shard]:
 
 def rejects_of_run(stored: Manifest, run: int) -> list[File]:
     prefix = rejects_name(run, 0).partition("-")[0] + "-"
-    return [file for file in stored.files if file.file.startswith(prefix)]
+    return [file for file in stored.files if (file.name or file.file).startswith(prefix)]
 
 
 def inputs_of(progress: Progress) -> tuple[manifest.Input, ...]:

@@ -10,6 +10,7 @@ from beam_tfrecord.features.inference import Types
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.sources.table import Report, Segment
+from beam_tfrecord.writing.base import Version
 from beam_tfrecord.writing.pieces import Piece
 from beam_tfrecord.writing.presence import Census
 from beam_tfrecord.writing.staging import Staged
@@ -83,13 +84,18 @@ class Site:
     """Where a run keeps its files. With no `staging`, nothing is stored.
 
     Attributes:
+        staging: The run's own folder, whose name is the run's id.
         fingerprint: Stands for the job and its input.
+        base: The manifest that the output held at planning.
+        adopted: The folders of earlier runs with this fingerprint, whose finished work is used.
         spare_cores: Whether a unit may use more than its own thread.
     """
 
     output: str | None
     staging: str | None
     fingerprint: str
+    base: Version = field(default_factory=Version)
+    adopted: tuple[str, ...] = ()
     spare_cores: bool = False
 
 
@@ -100,7 +106,6 @@ class Plan:
     Attributes:
         request: The job as it was given, or as the dataset to append to was.
         schema: The source columns, as the manifest stores them.
-        previous: The digest of the manifest that the output held at planning.
     """
 
     site: Site
@@ -111,7 +116,6 @@ class Plan:
     request: dict[str, Any]
     schema: str
     estimated_bytes: int
-    previous: str | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 

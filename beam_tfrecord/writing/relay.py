@@ -28,11 +28,15 @@ class Work(NamedTuple):
 
 
 class Deal(NamedTuple):
-    """The state for the next step, the work to do before it, and what all that work shares."""
+    """The state for the next step, the work to do before it, and what all that work shares.
+
+    A step that makes the plan also gives the run's new `site`.
+    """
 
     state: Any
     work: Sequence[Work] = ()
     context: Any = None
+    site: Site | None = None
 
 
 Step = Callable[[Any, Sequence[Any]], Deal]
@@ -65,6 +69,10 @@ class Committed(NamedTuple):
     site: Site
 
 
+class NothingLeft(Exception):
+    """A step found that the dataset is as the run would leave it."""
+
+
 class _Share(NamedTuple):
     site: Site
     context: Parcel[Any] | None
@@ -75,11 +83,13 @@ def _guarded(site: Site, produce: Callable[[], Iterable[Any]]) -> Iterator[Any]:
     with watch.of(site.staging).working():
         try:
             yield from produce()
+        except NothingLeft:
+            yield Committed(site)
         except FileNotFoundError as error:
             if not site.output or STAGING not in str(error.filename):
                 raise
-            if not commit.has_happened(site.output, site.fingerprint):
-                raise
+            if not commit.has_happened(site):
+                raise commit.not_committed(site) from None
             yield Committed(site)
 
 
@@ -106,6 +116,7 @@ def deal(elements: Iterable[Any], step: Step) -> Iterator[tuple[int, Any]]:
 
     def produce(site: Site, state: Parcel[Any]) -> Iterator[Any]:
         dealt = step(state.open(), results)
+        site = dealt.site or site
         shared = None if dealt.context is None else Parcel.of(dealt.context, site.staging, 0)
         yield from (Task(site, shared, number, work) for number, work in enumerate(dealt.work))
         yield Baton.of(site, dealt.state)
@@ -161,5 +172,5 @@ def end(elements: Iterable[Any], step: Callable[[Site, Any, Sequence[Any]], None
         return []
 
     if isinstance(head, Committed) or list(_guarded(head.site, lambda: produce(*head))):
-        commit.tidy(str(head.site.output))
+        commit.tidy(head.site)
     return head.site

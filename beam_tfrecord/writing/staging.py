@@ -12,7 +12,7 @@ import io
 import pickle
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, Generic, NamedTuple, Protocol, TypeVar, cast
 
 import crc32c
@@ -80,18 +80,35 @@ def ranges(path: str, size: int) -> Iterator[Callable[[int, int], pa.Buffer]]:
         yield read
 
 
-def is_intact(file: Staged) -> bool:
-    """Whether a file is as it was written. A store's upload is whole; a disk's may not be."""
-    entry = storage.stat(file.path)
+def has_checksum(file: Staged) -> bool:
+    """Reads the file to tell whether it is as it was written."""
+    entry, checksum = storage.stat(file.path), 0
     if entry is None or entry.size != file.size:
         return False
-    if storage.is_remote(file.path):
-        return True
-    checksum = 0
-    with storage.open_read(file.path) as reader:
-        while chunk := reader.read(CHUNK_BYTES):
-            checksum = crc32c.crc32c(chunk, checksum)
+    try:
+        with storage.open_read(file.path, file.size) as reader:
+            while chunk := reader.read(CHUNK_BYTES):
+                checksum = crc32c.crc32c(chunk, checksum)
+    except FileNotFoundError:
+        return False
     return checksum == file.crc32c
+
+
+def _is_intact(file: Staged) -> bool:
+    """A store's upload is whole; a disk's may not be."""
+    if not storage.is_remote(file.path):
+        return has_checksum(file)
+    entry = storage.stat(file.path)
+    return entry is not None and entry.size == file.size
+
+
+def owned(file: Staged, folder: str) -> Staged:
+    """The file in `folder`, where it is linked if it lies in that of an earlier run."""
+    if storage.parent(file.path) == folder:
+        return file
+    path = storage.join(folder, storage.name(file.path))
+    storage.link([(file.path, path)])
+    return file._replace(path=path)
 
 
 class _OwnValuesOnly(pickle.Unpickler):
@@ -113,8 +130,12 @@ class _HasFiles(Protocol):
 Result = TypeVar("Result", bound=_HasFiles)
 
 
-def recall(folder: str, key: str, kind: type[Result]) -> Result | None:
-    """What `remember` stored under `key`, if it and all its files are intact."""
+def recall(folders: Iterable[str], key: str, kind: type[Result]) -> Result | None:
+    """What `remember` stored under `key` in one of the folders, if all its files are intact."""
+    return next(filter(None, (_recall(folder, key, kind) for folder in folders)), None)
+
+
+def _recall(folder: str, key: str, kind: type[Result]) -> Result | None:
     try:
         data = storage.read_bytes(storage.join(folder, f"receipt-{key}"))
     except FileNotFoundError:
@@ -127,7 +148,7 @@ def recall(folder: str, key: str, kind: type[Result]) -> Result | None:
         return None
     if not isinstance(result, kind):
         return None
-    usable = (storage.parent(file.path) == folder and is_intact(file) for file in result.files())
+    usable = (storage.parent(file.path) == folder and _is_intact(file) for file in result.files())
     return result if all(usable) else None
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.index import index_name
+from beam_tfrecord.dataset.manifest import Manifest
 from beam_tfrecord.errors import DataError, Error, show
 from beam_tfrecord.features.fitting import Tally
 from beam_tfrecord.job.model import TRAIN, Job, Output
@@ -53,7 +54,7 @@ def _read(site: Site, context: _Context, unit: Unit) -> tuple[int, Receipt]:
     key, eye = digest(context.key, unit), watch.of(site.staging)
     if not context.recipe.writes:
         return unit.index, read_unit(site, context.recipe, unit, key, eye)
-    if receipt := staging.recall(_folder(site), key, Receipt):
+    if receipt := staging.recall([_folder(site), *site.adopted], key, Receipt):
         eye.advance(unit.weight, receipt.rows, reused=1)
         return unit.index, receipt
     receipt = read_unit(site, context.recipe, unit, key, eye)
@@ -150,7 +151,7 @@ def sort_bucket(
 ) -> tuple[int, Written]:
     split, bucket = name.split(":")
     key, eye = digest(context.key, name), watch.of(site.staging)
-    if written := staging.recall(_folder(site), key, Written):
+    if written := staging.recall([_folder(site), *site.adopted], key, Written):
         eye.advance(reused=1)
         return int(bucket), written
     blocks = (
@@ -179,7 +180,6 @@ def _rejects(site: Site, _: None, order: tuple[str, Staged, Unit, list[int]]) ->
 class _Ending(NamedTuple):
     job: Job
     run: int
-    previous: str | None
     outcome: finish.Outcome
 
 
@@ -206,18 +206,16 @@ def lay_out(progress: Progress, results: Sequence[tuple[int, Any]]) -> Deal:
             name = finish.rejects_name(recipe.run, unit.index)
             work.append(Work(_rejects, (name, receipt.rejects, unit, lines)))
     watch.of(plan.site.staging).begin("finishing", sum(c.records for c in outcome.census.values()))
-    return Deal(_Ending(plan.job, recipe.run, plan.previous, outcome), work)
+    return Deal(_Ending(plan.job, recipe.run, outcome), work)
 
 
 def publish(site: Site, ending: _Ending, results: Sequence[list[Made]]) -> None:
-    output = str(site.output)
-    old, found = commit.current(output)
-    if found != ending.previous or commit.is_pending(output):
-        if not commit.has_happened(output, site.fingerprint):
-            raise commit.changed_meanwhile(output)
-        return commit.tidy(output)
-    inputs.check_unchanged(ending.outcome.part.inputs)
-    made = [file for result in results for file in result]
-    base = old if ending.run > 1 else None
-    new, sources = finish.complete(ending.outcome, made, base, ending.job, _folder(site))
-    return commit.commit(output, new, old, sources)
+    made, read = [file for result in results for file in result], ending.outcome.part.inputs
+
+    def build(old: Manifest | None) -> tuple[Manifest, dict[str, Staged]]:
+        inputs.check_unchanged(read)
+        base = old if ending.run > 1 else None
+        return finish.complete(ending.outcome, made, base, ending.job, _folder(site))
+
+    # Rows from memory may change their order between tries, but their fingerprint is unique.
+    commit.commit(site, build, [one.file for one in made] if read else ())

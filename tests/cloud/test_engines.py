@@ -133,7 +133,7 @@ def test_dask_with_work_on_both_workers(kind, table, expected, cluster, dask, tm
         ("fitted", "open", "part-2.parquet"),
         ("grouped", "open", "spill"),
         ("shuffled", "open", "spill"),
-        ("plain", "rename", ".tfrecord"),  # In the middle of the commit.
+        ("plain", "link", ".tfrecord"),  # In the middle of the commit.
     ],
 )
 def test_dask_with_a_worker_killed(kind, call, path_part, table, expected, cluster, dask, tmp_path):

@@ -51,7 +51,8 @@ def test_names_are_literal(bucket, name):
     assert [entry.path for entry in patterns.expand(bucket / f"in/{name}")] == [
         bucket / f"in/{name}"
     ]
-    storage.rename([(bucket / f"in/{name}", bucket / f"out/{name}")])
+    storage.link([(bucket / f"in/{name}", bucket / f"out/{name}")])
+    storage.delete_if([storage.stat(bucket / f"in/{name}")])
     assert [entry.path for entry in storage.list_files(bucket / "")] == [bucket / f"out/{name}"]
     assert storage.read_bytes(bucket / f"out/{name}") == b"x"
 
@@ -219,23 +220,23 @@ def test_parts_grow_so_that_any_object_fits(new_bucket, monkeypatch):
     assert [call.sent // MB for call in bucket.proxy.calls if is_upload(call)] == [5, 10, 2]
 
 
-def test_an_object_too_large_for_one_copy_is_moved_in_parts(new_bucket, monkeypatch):
+def test_an_object_too_large_for_one_copy_is_copied_in_parts(new_bucket, monkeypatch):
     bucket = new_bucket("s3")
     monkeypatch.setattr(s3, "COPY_PART_BYTES", 6 * MB)
-    storage.rename([(bucket.put("old", DATA), bucket / "new")])
+    storage.link([(bucket.put("old", DATA), bucket / "new")])
     assert sum("partNumber" in call.path for call in bucket.proxy.calls) == 3
-    assert bucket.contents() == {"new": DATA}
+    assert bucket.contents() == {"old": DATA, "new": DATA}
 
 
-def test_rename_replaces_and_keeps_what_moves_onto_itself(bucket):
-    for key in "abcs":
+def test_a_link_replaces_its_destination_and_keeps_its_source(bucket):
+    for key in "abc":
         bucket.put(key, key.encode())
-    storage.rename([(bucket / old, bucket / new) for old, new in ("ab", "cd", "ss")])
-    assert bucket.contents() == {"b": b"a", "d": b"c", "s": b"s"}
+    storage.link([(bucket / old, bucket / new) for old, new in ("ab", "cd")])
+    assert bucket.contents() == {"a": b"a", "b": b"a", "c": b"c", "d": b"c"}
 
 
 def test_a_missing_file_is_named(bucket):
-    for act in (storage.open_read, lambda path: storage.rename([(path, bucket / "new")])):
+    for act in (storage.open_read, lambda path: storage.link([(path, bucket / "new")])):
         with pytest.raises(FileNotFoundError) as failure:
             act(bucket / "none")
         assert failure.value.filename == bucket / "none"

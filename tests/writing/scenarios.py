@@ -1,5 +1,6 @@
 """Jobs to disturb, and what must hold afterwards."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -48,12 +49,16 @@ class Scenario:
         found = judge.contents(self.out)
         assert not [name for name in found if ".tfrecord" in name and "/" in name]
         if "manifest.json" not in found:
-            assert not self.start or ".beam-staging/journal.json" in found
+            assert not self.start
             return "none"
-        judge.assert_whole(self.out)
-        visible = {name: data for name, data in found.items() if not name.startswith(".")}
-        assert visible in (self.start, self.expected)
-        return "old" if visible == self.start else "new"
+        state = "old" if found["manifest.json"] == self.start.get("manifest.json") else "new"
+        wanted = self.start if state == "old" else self.expected
+        listed = judge.listed(json.loads(found["manifest.json"]))
+        files = {file.get("name", file["file"]): found[file["file"]] for file in listed}
+        assert files == {name: data for name, data in wanted.items() if name != "manifest.json"}
+        return state
 
     def check_finished(self):
-        assert judge.contents(self.out) == self.expected
+        found = judge.contents(self.out)
+        # A kill inside a swap leaves that lock's empty file, until the next swap.
+        assert {n: data for n, data in found.items() if ".beam-swap" not in n} == self.expected

@@ -40,14 +40,19 @@ class FailingStore(LocalStore):
             yield file
             self.tick("close", path)
 
-    def rename(self, moves):
-        for move in moves:
-            self.tick("manifest" if move[1].endswith("manifest.json") else "rename", move[0])
-            super().rename([move])
+    def link(self, pairs):
+        for pair in pairs:
+            self.tick("link", pair[0])
+            super().link([pair])
+
+    def put_if(self, path, data, stamp):
+        self.tick("swap", path)
+        return super().put_if(path, data, stamp)
 
     def delete(self, paths):
         for path in paths:
-            self.tick("delete", path)
+            if os.path.exists(path):
+                self.tick("delete", path)
             super().delete([path])
 
     def delete_tree(self, folder):
@@ -78,14 +83,15 @@ def test_each_storage_operation_may_fail(tmp_path, monkeypatch, job, mode):
             except bt.Error as error:
                 assert "No space left on device" in str(error)
             else:
-                assert not store.failed
-                break
+                if not store.failed:
+                    break
+                assert scenario.check_disturbed() == "new", "only clearing up may fail unnoticed"
         operations.add(store.failed)
         states.add(scenario.check_disturbed())
         scenario.run()
         scenario.check_finished()
-    assert operations == {"write", "close", "rename", "delete", "manifest"}
-    assert states == ({"none", "new"} if mode == "create" else {"old", "none", "new"})
+    assert operations == {"write", "close", "link", "delete", "swap"}
+    assert states == ({"none", "new"} if mode == "create" else {"old", "new"})
 
 
 def test_the_process_may_be_killed_at_any_moment(tmp_path):

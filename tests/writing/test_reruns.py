@@ -6,7 +6,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import beam_tfrecord as bt
-from beam_tfrecord.writing import commit
 from tests import judge, tables
 
 
@@ -200,13 +199,3 @@ def test_a_file_that_is_reached_by_two_paths_gets_a_warning(cli, here):
     (here / "link").symlink_to("in")
     cli("convert in -o out")
     assert "are the same file" in cli("convert link -o out --append").err
-
-
-def test_a_table_is_not_appended_again_after_its_commit_was_cut_short(here, monkeypatch):
-    bt.convert(pa.table({"n": [1]}), "out")
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(commit, "_remove_stale", lambda *_: 1 / 0)
-        bt.convert(pa.table({"n": [2]}), "out", mode="append")
-    with pytest.raises(bt.Error, match="so its rows are in"):
-        bt.convert(pa.table({"n": [2]}), "out", mode="append")
-    assert judge.column("out", "n") == [1, 2]

@@ -1,0 +1,17 @@
+"""Plans a job inside its pipeline, where a commit that is pending may be finished first."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.plan.planner import NothingToDo, output_of, plan_conversion
+from beam_tfrecord.writing import journal, steps
+from beam_tfrecord.writing.relay import Deal, NothingLeft
+
+
+def start(job: Job, _: Sequence[Any]) -> Deal:
+    journal.recover(output_of(job), replacing=job.output.mode == "overwrite")
+    plan = plan_conversion(job)
+    if isinstance(plan, NothingToDo):
+        raise NothingLeft
+    return steps.start(plan, ())._replace(site=plan.site)
