@@ -82,7 +82,7 @@ def misfit(
     spec: Spec, recipe: Recipe, value: object, form: int, refused: int, in_csv: bool, stored: bool
 ) -> tuple[str, Hints]:
     """Why a value of this form has none of the recipe's kind, and how to mend that."""
-    resolved, kind, hints = recipe.resolved, recipe.kind, []
+    resolved, kind, hints = recipe.resolved, recipe.kind, list[str]()
     can_change = resolved.section != "keys" and not stored
     feature = resolved.feature
     if spelling := _bad_spelling(spec, recipe, form, refused):
@@ -91,7 +91,7 @@ def misfit(
         is_narrow = not feature.raw and not feature.computes and resolved.section != "keys"
         reason = f"is too large for {'float32' if is_narrow else 'float64'}"
         if is_narrow and can_change:
-            hints.append("to store all 64 bits: " + resolved.flag(raw="float64"))
+            hints += resolved.hint("to store all 64 bits:", raw="float64")
     elif form & f.DATE and kind in ("date", "timestamp") and not form & refused:
         reason = f"is too far from 1970 to count in {'ns' if recipe.unit == 'ns' else 'us'}"
     else:
@@ -101,9 +101,9 @@ def misfit(
             mark = "," if form & f.MAYBE_POINT else "."
             hints.append("if that mark groups thousands: " + set_flag("input.csv.decimal", mark))
         if is_plain and kind == "int" and form & (f.REAL | f.MAYBE):
-            hints.append("to read the column as floats: " + resolved.flag(type="float"))
+            hints += resolved.hint("to read the column as floats:", type="float")
         elif is_plain and form & (f.CODE | f.UNSIGNED) and not feature.computes:
-            hints.append("to keep the column as text: " + resolved.flag(type="bytes"))
+            hints += resolved.hint("to keep the column as text:", type="bytes")
     may_be_missing = not feature.required and not set(resolved.columns) & spec.keys.keys()
     if in_csv and isinstance(value, str) and not hints and may_be_missing and may_be_marker(value):
         markers = [*spec.csv.null_values, value]

@@ -54,19 +54,18 @@ def _check_tokens(recipe: Recipe, types: Types) -> None:
     )
     if recipe.kind == "float" or steps.clips_to_fraction(feature):
         key = resolved.sources[0]
-        is_whole = not types.of(key).forms & f.FRACTION
-        hints = ["to take them as text: " + resolved.flag(type="bytes", clip=None)]
-        hints += ["if they are whole numbers: " + resolved.flag(type="int64")] * is_whole
+        is_whole = not types.of(key).forms & f.FRACTION and not steps.clips_to_fraction(feature)
         raise JobError(
             f"{resolved.title}: {option} does not work on floats"
             + _example(types, key, f.REAL | f.MAYBE),
-            *reversed(hints),
+            *(resolved.hint("if they are whole numbers:", type="int64") if is_whole else ()),
+            *resolved.hint("to take them as text:", type="bytes", clip=None),
         )
     # Their tokens would be the integers that stand for them, which match no text.
     if not feature.classes and resolved.parse == "any" and recipe.kind in ("bool", *TIMES):
         raise JobError(
             f"{resolved.title}: {option} does not work on {report.NOUNS[recipe.kind]}",
-            "to take them as text: " + resolved.flag(type="bytes"),
+            *resolved.hint("to take them as text:", type="bytes"),
         )
     if isinstance(feature.classes, tuple):
         values.check_given(recipe, "class", feature.classes)
@@ -74,7 +73,7 @@ def _check_tokens(recipe: Recipe, types: Types) -> None:
         if len(set(classes)) < len(classes):
             raise JobError(
                 f"{resolved.title}: two of the classes {show_some(feature.classes)} are one value",
-                "to take them as text: " + resolved.flag(type="bytes"),
+                *resolved.hint("to take them as text:", type="bytes"),
             )
 
 
@@ -85,16 +84,16 @@ def _check_source(resolved: Resolved, key: str, forms: int, types: Types) -> Non
         time = feature.to_dict()["time"]
         raise JobError(
             f"{resolved.title}: the column holds plain numbers, so time needs a format",
-            "if they count seconds since 1970: " + resolved.flag(time=time | {"format": "epoch_s"}),
-            "if they are like 20250131:        " + resolved.flag(time=time | {"format": "%Y%m%d"}),
+            *resolved.hint("if they count seconds since 1970:", time=time | {"format": "epoch_s"}),
+            *resolved.hint("if they are like 20250131:       ", time=time | {"format": "%Y%m%d"}),
         )
     is_text = kinds and not kinds & ~(f.TEXT | f.STRING | f.BINARY)
     if is_text and feature.computes and resolved.parse in ("float", "number") and not feature.type:
-        hint = "if the text is numbers: " + resolved.flag(type="float")
+        hint = resolved.hint("if the text is numbers:", type="float")
         raise JobError(
             f"{resolved.title} does arithmetic, but its column holds text"
             + _example(types, key, f.TEXT),
-            *([] if kinds & f.TEXT else [hint]),
+            *(() if kinds & f.TEXT else hint),
         )
 
 
@@ -131,7 +130,7 @@ def _check_defaults(spec: Spec, types: Types) -> None:
             raise JobError(
                 f"{resolved.title}: the column holds {report.NOUNS[own]}, and the default "
                 f"{show_some(given_texts(resolved))} is none",
-                "to make the feature text: " + resolved.flag(type="bytes"),
+                *resolved.hint("to make the feature text:", type="bytes"),
             )
         is_scalar = not (resolved.depth or recipe.listed or resolved.shape is not None)
         if isinstance(default, tuple) and is_scalar:
@@ -157,7 +156,7 @@ def _ambiguity(spec: Spec, types: Types, key: str, verdict: Verdict) -> DataErro
         return None
     for _, each in spec.everything():
         if each.sources == (key,) and each.parse == "any" and each.section != "keys":
-            hints.append("to keep the column as text: " + each.flag(type="bytes"))
+            hints += each.hint("to keep the column as text:", type="bytes")
             break
     where = f"{storage.display(witness.path)}, " if witness else ""
     value = show(witness.value) if witness else "a value"

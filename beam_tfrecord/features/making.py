@@ -179,10 +179,12 @@ class Making:
 
     def _default_hint(self) -> Hints:
         classes = self._feature.classes
+        if classes == "auto" or self._feature.read_file:  # Only the user knows a value that fits.
+            return ()
         value = (
             classes[0] if isinstance(classes, tuple) else "" if self._recipe.kind in TEXTS else 0
         )
-        return ("to fill it in: " + self._resolved.flag(default=value, required=None),)
+        return self._resolved.hint("to fill it in:", default=value, required=None)
 
     def _require(self) -> None:
         if self._feature.required and (valid := self.items.valid) is not None:
@@ -271,9 +273,7 @@ class Making:
         def explain(at: int) -> tuple[str, Hints]:
             reason = f"{show(arrays.value_at(before, at))} {outcome.reason}"
             change = outcome.change
-            return reason, (
-                f"{outcome.purpose}: {self._resolved.flag(**change)}",
-            ) if change else ()
+            return reason, self._resolved.hint(f"{outcome.purpose}:", **change) if change else ()
 
         self._reject(outcome.bad, explain)
         self.items = self.items.holding(outcome.values)

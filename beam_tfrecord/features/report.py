@@ -20,7 +20,7 @@ from beam_tfrecord.features.reading import (
     verdicts,
 )
 from beam_tfrecord.features.recipe import Recipe
-from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.features.spec import Spec, flatten
 
 NOUNS = {
     "bool": "booleans",
@@ -51,6 +51,10 @@ class _Remark(NamedTuple):
     topic: str
     text: str
     is_warning: bool = False
+
+
+def _with(text: str, hints: tuple[str, ...]) -> str:
+    return "; ".join((text, *hints))
 
 
 def _cite(witness: Witness | None) -> str:
@@ -95,13 +99,14 @@ def _on_text(spec: Spec, evidence: Evidence, verdict: Verdict, recipe: Recipe) -
         if cause and is_cell and may_be_marker(str(cause.value)):
             markers = [*spec.csv.null_values, cause.value]
             text += "; to read that as missing: " + set_flag("input.csv.null_values", markers)
-        if can_declare:
+        # A default that is a word would not fit the declared type.
+        if can_declare and not any(map(may_be_marker, flatten(recipe.resolved.feature.default))):
             change: dict[str, object] = (
                 {"time": {}}
                 if numeric in TIMES
                 else {"type": "float" if numeric == "float" else "int64"}
             )
-            text += "; to make such rows bad: " + recipe.resolved.flag(**change)
+            text = _with(text, recipe.resolved.hint("to make such rows bad:", **change))
         yield _Remark("text because of a few values", text, True)
     elif cause and isinstance(cause.value, str) and _DECORATED.fullmatch(cause.value):
         text = f"is text: {_cite(cause)} is not a plain number"
@@ -137,7 +142,7 @@ def _on_values(evidence: Evidence, verdict: Verdict, recipe: Recipe) -> Iterator
     narrows = feature.raw in (None, "float32") and resolved.section != "keys" and not is_rescaled
     if recipe.kind == "float" and narrows and forms & f.LOSSY:
         text = f"has whole numbers that float32 changes, such as {_cite(evidence.witness(f.LOSSY))}"
-        text += "; to keep those of up to 15 digits: " + resolved.flag(raw="float64")
+        text = _with(text, resolved.hint("to keep those of up to 15 digits:", raw="float64"))
         yield _Remark("changed by float32; raw: float64 keeps whole numbers", text, True)
     if (
         recipe.kind in TIMES
@@ -146,7 +151,8 @@ def _on_values(evidence: Evidence, verdict: Verdict, recipe: Recipe) -> Iterator
         and resolved.section != "keys"
     ):
         time = resolved.feature.to_dict().get("time", {}) | {"unit": "ns"}
-        text = f"has nanoseconds, which are cut off; to keep them: {resolved.flag(time=time)}"
+        text = "has nanoseconds, which are cut off"
+        text = _with(text, resolved.hint("to keep them:", time=time))
         yield _Remark("cut to microseconds", text, True)
     dated = evidence.witness(f.DATE) if recipe.kind in TIMES else None
     if dated and isinstance(dated.value, str) and not _FULL_YEAR.match(dated.value):

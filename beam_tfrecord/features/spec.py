@@ -1,6 +1,7 @@
 """A job's features, matched with the columns that the input has."""
 
 import dataclasses
+import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -19,7 +20,11 @@ from beam_tfrecord.sources.parquet.leaves import shares_lists
 Section = Literal["features", "feature_lists", "keys"]
 # What a column is parsed as. "any" is inferred, and "number" inferred among numbers and times.
 Parse = Literal["any", "number", "int64", "float", "bytes", "time", "epoch", "strptime"]
+# The flag that can change a feature. In an append none can, and no feature may change.
+Route = Literal["feature", "set", "none", "append"]
 
+_IN_A_NEW_DATASET = "an append cannot do that; convert all input anew, with"
+_FIT_SETTINGS = {"clip", "time"}
 _SPELLING = {"decimal", "thousands", "date_order", "null_values"}
 VALUES = -1  # The `part` that holds the values of a list of lists.
 
@@ -57,6 +62,7 @@ class Resolved:
         part: Of a list of lists: `VALUES`, or the level whose lengths it holds.
         tokens: Of a vocabulary from a file.
         cutoffs: Those of `split.before`, for its key.
+        borrows_fit: Its fit is that of `fitted_from`, and holds only under the same settings.
     """
 
     section: Section
@@ -72,6 +78,8 @@ class Resolved:
     part: int | None = None
     tokens: Tokens | None = None
     cutoffs: tuple[str, ...] = ()
+    route: Route = "feature"
+    borrows_fit: bool = False
 
     @property
     def is_packed(self) -> bool:
@@ -92,6 +100,25 @@ class Resolved:
         short = keys["type"] if list(keys) == ["type"] else keys
         return feature_flag(self.origin, short)
 
+    def hint(self, purpose: str, **changes: Any) -> tuple[str, ...]:
+        """A hint to give the feature these keys, and drop those that are None.
+
+        There is none if the changed feature would be refused.
+        """
+        keys = {k: v for k, v in (self.feature.to_dict() | changes).items() if v is not None}
+        if self.route == "none" or (self.borrows_fit and changes.keys() & _FIT_SETTINGS):
+            return ()
+        try:
+            _check_raw(dataclasses.replace(self, feature=Feature.model_validate(keys)))
+        except (ValueError, JobError):
+            return ()
+        if self.route == "append":
+            written = json.dumps({self.origin: keys}, ensure_ascii=False)
+            return (f"{purpose} {_IN_A_NEW_DATASET} the feature {written[1:-1]}",)
+        short = keys["type"] if list(keys) == ["type"] else keys
+        section = self.section if self.route == "set" else None
+        return (f"{purpose} {feature_flag(self.origin, short, section)}",)
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -102,6 +129,7 @@ class Spec:
         columns: Every column that is read, in file order.
         fitted: The section and name of each feature that needs fitting.
         csv: Only the keys that say how values are spelled.
+        is_append: The dataset exists, so that its features, splits and groups cannot change.
     """
 
     features: dict[str, Resolved]
@@ -114,6 +142,7 @@ class Spec:
     csv: Csv
     max_record_size: int
     warnings: tuple[str, ...]
+    is_append: bool = False
 
     @property
     def key_columns(self) -> tuple[str, ...]:
@@ -126,6 +155,22 @@ class Spec:
         """Each feature, feature list and key, with its name."""
         for section in ("features", "feature_lists", "keys"):
             yield from self.section(section).items()
+
+    def hint(self, purpose: str, key: str, value: object) -> str:
+        """A hint to change a key of the job that a dataset keeps to."""
+        if self.is_append:
+            return f"{purpose} {_IN_A_NEW_DATASET} {key}: {value}"
+        return f"{purpose} {set_flag(key, value)}"
+
+    def key_hint(self, column: str, purpose: str, **changes: Any) -> tuple[str, ...]:
+        """A hint to read a key otherwise, through the feature that it follows or a new one."""
+        readers = [each for _, each in self.everything() if each.sources == (column,)]
+        return _leader(readers).hint(purpose, **changes)
+
+
+def _leader(readers: list[Resolved]) -> Resolved:
+    """Of those that read a column, the one whose `time` or `type` a key follows."""
+    return min(readers, key=lambda each: (not each.feature.time, not each.feature.type))
 
 
 def _parse_of(feature: Feature) -> Parse:
@@ -159,8 +204,10 @@ class _Resolver:
         columns: Mapping[str, pa.DataType],
         untyped: frozenset[str],
         shapes: Mapping[str, tuple[int, ...]],
+        is_append: bool,
     ) -> None:
         self.job, self.columns, self.untyped, self.shapes = job, columns, untyped, shapes
+        self.is_append = is_append
         self.sources: dict[str, Source] = {}
         self.vocabularies: dict[str, Tokens] = {}
 
@@ -184,6 +231,15 @@ class _Resolver:
             may_be_listed=known.may_be_listed or may_be_listed,
         )
         return key
+
+    def route(self, section: Section, name: str) -> Route:
+        """`--feature` takes a name for a list if `feature_lists` has it, else for a feature."""
+        if self.is_append:
+            return "append"
+        if (name in (self.job.feature_lists or {})) == (section == "feature_lists"):
+            return "feature"
+        # Setting one key of `features`, where that is left out, would drop all the others.
+        return "set" if getattr(self.job, section, None) else "none"
 
     def packed(self, made: Resolved) -> Resolved:
         for column in made.columns:
@@ -243,6 +299,8 @@ class _Resolver:
             shape=feature.shape,
             has_steps=section == "feature_lists" and self.job.group is None,
             tokens=self.vocabularies[path] if path else None,
+            route=self.route(section, name),
+            borrows_fit=bool(self.job.fitted_from) and feature.is_fitted,
         )
         made = self.packed(made) if made.is_packed else self.single(made)
         _check(made, self.sources[made.sources[0]])
@@ -270,24 +328,34 @@ class _Resolver:
         split = self.job.split
         cutoffs = tuple((split.before or {}).values()) if split and split.column == column else ()
         declared = [
-            each.feature
+            each
             for each in readers
             if each.sources == (column,) and (each.feature.time or each.feature.type)
             if not (cutoffs and each.feature.type == "bytes")
         ]
-        model = min(declared, key=lambda each: each.time is None, default=Feature())
-        feature = Feature(type=model.type, time=model.time)
+        model = _leader(declared).feature if declared else Feature()
+        varies = self.job.group and column not in self.job.group.key
+        feature = Feature(type=model.type, time=model.time, take="last" if varies else None)
         parse = _parse_of(feature) if declared or not cutoffs else "number"
         sources = (self.source(column, parse),)
-        return Resolved("keys", column, feature, (column,), sources, parse, cutoffs=cutoffs)
+        is_taken = any(each.origin == column for each in readers)
+        return Resolved(
+            *("keys", column, feature, (column,), sources, parse),
+            cutoffs=cutoffs,
+            route="none" if is_taken else self.route("keys", column),
+        )
+
+
+def _check_raw(made: Resolved) -> None:
+    if made.depth > 1 and made.shape is None and made.feature.raw:
+        raise JobError(f"{made.title}: raw needs a shape to store a list of lists")
 
 
 def _check(made: Resolved, source: Source) -> None:
     feature, default = made.feature, made.feature.default
     if feature.time and feature.time.format and made.parse == "strptime":
         times.check_format(feature.time.format, made.title)
-    if made.depth > 1 and made.shape is None and feature.raw:
-        raise JobError(f"{made.title}: raw needs a shape to store a list of lists")
+    _check_raw(made)
     if not isinstance(default, tuple):
         return
     number = len(flatten(default))
@@ -331,11 +399,12 @@ def resolve(
     columns: Mapping[str, pa.DataType],
     untyped: frozenset[str],
     shapes: Mapping[str, tuple[int, ...]],
+    is_append: bool = False,
 ) -> Spec:
     """Matches the job with all leaf columns of the input. Raises JobError if it cannot work."""
     names = selection.Columns(columns, job.exclude)
     chosen, chosen_lists = selection.choose(job, names)
-    resolver = _Resolver(job, columns, untyped, shapes)
+    resolver = _Resolver(job, columns, untyped, shapes, is_append)
     features = resolver.section("features", chosen)
     lists = resolver.section("feature_lists", chosen_lists)
     named = [*features.items(), *lists.items()]
@@ -359,4 +428,5 @@ def resolve(
             f"exclude: {show(entry)} matches no column{suggest(entry, columns)}"
             for entry in names.idle_exclusions[:5]
         ),
+        is_append=is_append,
     )

@@ -10,7 +10,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_tfrecord.errors import JobError, feature_flag, set_flag, show
+from beam_tfrecord.errors import JobError, show
 from beam_tfrecord.features import arrays
 from beam_tfrecord.features.build import Built, Fault, parse_cutoff
 from beam_tfrecord.features.keys import hash_keys
@@ -94,11 +94,14 @@ def cutoffs(spec: Spec, split: Split, like: pa.DataType) -> list[tuple[str, pa.S
         try:
             found.append((name, parse_cutoff(spec, column, text, like)))
         except ValueError as error:
+            time = {"format": "epoch_s", "unit": "s"}  # A feature keeps its values.
+            hint = spec.key_hint(
+                column, "if the column counts seconds since 1970:", time=time, type=None
+            )
             raise JobError(
                 f"split.before.{name}: {show(text)} cannot be compared with column "
                 f"{show(column)}: {error}",
-                "if the column counts seconds since 1970: "
-                + feature_flag(column, {"time": "epoch_s"}),
+                *(hint if pa.types.is_integer(like) or pa.types.is_floating(like) else ()),
             ) from None
     ranks = [sum(pc.less(other, own).as_py() for _, other in found) for _, own in found]
     if len(set(ranks)) < len(ranks):
@@ -118,7 +121,7 @@ def _by_cutoff(spec: Spec, split: Split, values: pa.Array) -> Assignment:
     for fault in faults:
         index[fault.rows] = -1
     if not split.rest and len(late := np.flatnonzero(index == len(limits))):
-        hint = "to give such rows a split: " + set_flag("split.rest", "test")
+        hint = spec.hint("to give such rows a split:", "split.rest", "test")
 
         def explain(row: int) -> str:
             return f"{values.slice(row, 1).cast(pa.string())[0]} is not before any cut-off"

@@ -7,7 +7,6 @@ from beam_tfrecord.sources.csv.dialect import Dialect
 from beam_tfrecord.sources.csv.scan import Records
 from beam_tfrecord.sources.model import Fault, UnparsedRow
 
-NO_QUOTING = f"if quotes are part of the text: {set_flag('input.csv.quote', '')}"
 QUOTE_FAULTS = {
     twin.STRAY_QUOTE: "text follows the closing quote of a cell",
     twin.OPEN_QUOTE: "a quote is opened and not closed",
@@ -19,6 +18,10 @@ _LARGEST_LIMIT_BYTES = 2**30
 def error(path: str, first_line: int, fault: Fault) -> DataError:
     line = "" if fault.line is None else f", line {first_line + fault.line}"
     return DataError(f"{storage.display(path)}{line}: {fault.reason}", *fault.hints)
+
+
+def no_quoting() -> str:
+    return f"if quotes are part of the text: {set_flag('input.csv.quote', '')}"
 
 
 def other_encoding(tried: str) -> str:
@@ -41,11 +44,16 @@ def unfinished(records: Records, past_limit: bool, limit_bytes: int) -> Fault:
     if records.open_line < 0:
         return too_long(int(records.lines[-1]), limit_bytes)
     if not past_limit:
-        return Fault(records.open_line, "a quote is opened and never closed", (NO_QUOTING,))
+        return Fault(records.open_line, "a quote is opened and never closed", (no_quoting(),))
     reason = (
         f"a quote is opened and not closed within max_record_size, {count(limit_bytes, 'byte')}"
     )
-    return Fault(records.open_line, reason, (NO_QUOTING, _larger_limit(limit_bytes)))
+    return Fault(records.open_line, reason, (no_quoting(), _larger_limit(limit_bytes)))
+
+
+def can_skip(mark: str, dialect: Dialect) -> bool:
+    """Whether `mark` could start comments: a job has one such mark, and the header must stay."""
+    return not dialect.comment and not dialect.header_text.startswith(mark.encode())
 
 
 def unparsed(line: int, kind: int, cells: int, text: str, dialect: Dialect) -> UnparsedRow:
@@ -57,10 +65,11 @@ def unparsed(line: int, kind: int, cells: int, text: str, dialect: Dialect) -> U
             (other_encoding(dialect.encoding),),
         )
     if kind in QUOTE_FAULTS:
-        return UnparsedRow(line, QUOTE_FAULTS[kind], text, (NO_QUOTING,))
+        return UnparsedRow(line, QUOTE_FAULTS[kind], text, (no_quoting(),))
     width = len(dialect.names)
     hints = []
-    if mark := next((mark for mark in ("#", "//", "```") if text.startswith(mark)), None):
+    mark = next((mark for mark in ("#", "//", "```") if text.startswith(mark)), None)
+    if mark and can_skip(mark, dialect):
         hints.append(f"to skip such lines: {set_flag('input.csv.comment', mark)}")
     if width == 1:
         hints.append(f"to read each line as one cell: {set_flag('input.csv.delimiter', chr(31))}")

@@ -167,10 +167,10 @@ class CsvReader:
         self._notes = ()
         text = block.records.text(block.text, rows[-1])[:200].decode(self._codec, "replace")
         if totals := _TOTALS.match(text):
-            note = (
-                f"the last row, {show(text)}, looks like totals and is read as data; "
-                "to skip all lines that start so: " + set_flag("input.csv.comment", totals[0])
-            )
+            note = f"the last row, {show(text)}, looks like totals and is read as data"
+            if faults.can_skip(totals[0], self._dialect):
+                flag = set_flag("input.csv.comment", totals[0])
+                note += f"; to skip all lines that start so: {flag}"
             self._notes = ((block.line + int(block.records.lines[rows[-1]]), note),)
 
     def _parse(self, rows: memoryview, count: int, threads: bool) -> dict[str, pa.Array]:

@@ -307,6 +307,6 @@ def _syntax_note(found: Syntax, job: Csv, first: Row) -> list[str]:
 def _check_header(text: bytes, kind: int, codec: str, top: _Top, path: str) -> None:
     where = f"{storage.display(path)}, line {top.rows[0].line}"
     if kind >= twin.STRAY_QUOTE:
-        raise DataError(f"{where}: in the header, {faults.QUOTE_FAULTS[kind]}", faults.NO_QUOTING)
+        raise DataError(f"{where}: in the header, {faults.QUOTE_FAULTS[kind]}", faults.no_quoting())
     if not encoding.is_valid(text, codec):
         raise DataError(f"{where}: the header is not valid {codec}", faults.other_encoding(codec))
