@@ -13,6 +13,7 @@ from beam_tfrecord.dataset import manifest as manifests
 from beam_tfrecord.dataset import stream
 from beam_tfrecord.dataset.fields import Field
 from beam_tfrecord.dataset.files import RecordFile
+from beam_tfrecord.dataset.listing import Listing, stamp_of
 from beam_tfrecord.dataset.manifest import Manifest, Presence, RecordType
 from beam_tfrecord.dataset.survey import Counts, Seen, Surveyor
 from beam_tfrecord.errors import DataError, JobError, show, show_some, suggest
@@ -133,6 +134,7 @@ class Catalog:
     path: str
     manifest: Manifest | None
     files: dict[str, tuple[RecordFile, ...]]
+    listing: Listing | None = None
 
     @functools.cached_property
     def contents(self) -> Contents:
@@ -168,30 +170,6 @@ class Catalog:
         return self.contents.splits[names[0]]
 
 
-def _listed_files(folder: str, manifest: Manifest) -> dict[str, tuple[RecordFile, ...]]:
-    return {
-        name: tuple(
-            RecordFile(
-                storage.join(folder, s.file), s.bytes, manifest.compression, s.records, s.crc32c
-            )
-            for s in split.shards
-        )
-        for name, split in manifest.splits.items()
-    }
-
-
-def _found_files(path: str) -> tuple[RecordFile, ...]:
-    entries = patterns.expand(path)
-    kept = [
-        entry for entry in entries if entry.path == path or not entry.path.endswith(_COMPANIONS)
-    ]
-    if not kept:
-        exists = entries or os.path.isdir(path)
-        fault = "holds no TFRecord files" if exists else "does not exist, and matches no file"
-        raise JobError(f"{storage.display(path)} {fault}")
-    return tuple(RecordFile(entry.path, entry.size) for entry in kept)
-
-
 def _load_manifest(folder: str) -> Manifest | None:
     try:
         return manifests.load(folder)
@@ -201,9 +179,34 @@ def _load_manifest(folder: str) -> Manifest | None:
         raise DataError(error.message, *error.hints, hint) from None
 
 
+def _by_manifest(folder: str) -> Catalog | None:
+    stamp = stamp_of(storage.join(folder, manifests.MANIFEST))
+    manifest = None if stamp is None else _load_manifest(folder)
+    if manifest is None:
+        return None
+    listing = Listing(folder, stamp)
+    files = {
+        name: tuple(RecordFile.listed(listing, one, manifest.compression) for one in split.shards)
+        for name, split in manifest.splits.items()
+    }
+    return Catalog(folder, manifest, files, listing)
+
+
+def _record_files(path: str, entries: Sequence[storage.Entry]) -> tuple[RecordFile, ...]:
+    kept = [
+        entry for entry in entries if entry.path == path or not entry.path.endswith(_COMPANIONS)
+    ]
+    if not kept:
+        exists = entries or os.path.isdir(path)
+        fault = "holds no TFRecord files" if exists else "does not exist, and matches no file"
+        raise JobError(f"{storage.display(path)} {fault}")
+    return tuple(map(RecordFile.found, kept))
+
+
 def _refuse_unfinished(folder: str) -> None:
-    has_manifest = storage.stat(storage.join(folder, manifests.MANIFEST)) is not None
-    if not has_manifest and manifests.is_being_written(folder):
+    """Staging is looked at first, since a commit ends by writing the manifest and clearing that."""
+    is_being_written = manifests.is_being_written(folder)
+    if is_being_written and storage.stat(storage.join(folder, manifests.MANIFEST)) is None:
         raise DataError(
             f"{storage.display(folder)} has no manifest: it is being written, or its run stopped",
             "wait for that run, or start it again to finish the dataset",
@@ -217,10 +220,14 @@ def open_catalog(path: str | os.PathLike[str]) -> Catalog:
     path = storage.absolute(os.fspath(path))
     if storage.name(path) == manifests.MANIFEST:
         path = storage.parent(path)
-    if manifest := _load_manifest(path):
-        return Catalog(path, manifest, _listed_files(path, manifest))
+    if catalog := _by_manifest(path):
+        return catalog
+    # These may be the first shards of a commit. By now that has left its staging or its manifest.
+    entries = patterns.expand(path)
     _refuse_unfinished(path)
-    files = _found_files(path)
+    if catalog := _by_manifest(path):
+        return catalog
+    files = _record_files(path, entries)
     for folder in sorted(
         {storage.parent(file.path) for file in files if file.path != path} - {path}
     ):

@@ -1,9 +1,10 @@
 """One TFRecord file, from any writer, as blocks of records whose CRCs hold."""
 
+import functools
 import io
 import itertools
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import crc32c
 import numpy as np
@@ -14,6 +15,8 @@ from beam_tfrecord import storage
 from beam_tfrecord.codec import backend, record_twin
 from beam_tfrecord.codec.encode import Framed
 from beam_tfrecord.codec.record_twin import FRAMING_BYTES, HEADER_BYTES
+from beam_tfrecord.dataset.listing import Listing, open_listed, open_unlisted
+from beam_tfrecord.dataset.manifest import Shard
 from beam_tfrecord.errors import DataError, count
 from beam_tfrecord.job.model import Compression
 
@@ -29,9 +32,21 @@ class RecordFile(NamedTuple):
 
     path: str
     bytes: int
+    open: Callable[[], Any]  # Gives this file, and never one that has taken its place.
     compression: Compression | None = None
     records: int | None = None
     crc32c: int | None = None
+
+    @classmethod
+    def listed(cls, listing: Listing, shard: Shard, compression: Compression) -> "RecordFile":
+        path = storage.join(listing.folder, shard.file)
+        opener = functools.partial(open_listed, listing, shard)
+        return cls(path, shard.bytes, opener, compression, shard.records, shard.crc32c)
+
+    @classmethod
+    def found(cls, entry: storage.Entry) -> "RecordFile":
+        opener = functools.partial(open_unlisted, entry.path, entry.stamp)
+        return cls(entry.path, entry.size, opener)
 
 
 class _Damage(Exception):
@@ -64,7 +79,7 @@ def _compression(file: RecordFile, start: bytes) -> Compression:
 
 
 def compression_of(file: RecordFile) -> Compression:
-    with storage.open_read(file.path, file.bytes) as stream:
+    with file.open() as stream:
         return _compression(file, stream.read(HEADER_BYTES))
 
 
@@ -140,9 +155,8 @@ def _blocks(start: bytes, read_into: ReadInto) -> Iterator[Framed]:
 class StoredBytes:
     """A file's bytes as stored, with their size and CRC32C so far."""
 
-    def __init__(self, path: str) -> None:
-        # The size is not passed on: a file that has grown must be seen to have.
-        self._stream = cast(io.BufferedIOBase, storage.open_read(path))
+    def __init__(self, stream: io.RawIOBase) -> None:
+        self._stream = stream
         self.bytes = self.crc32c = 0
 
     def __enter__(self) -> "StoredBytes":
@@ -190,7 +204,7 @@ def read_blocks(file: RecordFile) -> Generator[Framed, None, None]:
     records = offset = 0
     compression: Compression = "none"
     try:
-        with StoredBytes(file.path) as stored:
+        with StoredBytes(file.open()) as stored:
             start = stored.read(HEADER_BYTES)
             compression = _compression(file, start)
             if compression == "none":

@@ -1,6 +1,8 @@
 """Checks every CRC, count and checksum, and that a folder holds just the shards it should."""
 
 import collections
+import io
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +11,8 @@ from typing import NamedTuple
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.catalog import Catalog
 from beam_tfrecord.dataset.files import Mismatch, RecordFile, StoredBytes, read_blocks
-from beam_tfrecord.dataset.manifest import MANIFEST, File, Manifest
+from beam_tfrecord.dataset.listing import Listing, Replaced, open_listed
+from beam_tfrecord.dataset.manifest import JOURNAL, MANIFEST, STAGING, File, Manifest
 from beam_tfrecord.errors import DataError, count
 
 _THREADS = 4
@@ -24,8 +27,8 @@ class Report(NamedTuple):
     problems: list[str]
 
 
-def _fingerprint(path: str) -> tuple[int, int]:
-    with StoredBytes(path) as stored:
+def _fingerprint(stream: io.RawIOBase) -> tuple[int, int]:
+    with StoredBytes(stream) as stored:
         collections.deque(stored.pieces(), maxlen=0)
     return stored.bytes, stored.crc32c
 
@@ -36,10 +39,12 @@ def _check_shard(file: RecordFile, names: Names) -> tuple[int, str | None]:
         for block in read_blocks(file):
             records += len(block.offsets) - 1
     except Mismatch as error:
-        other = names.get(_fingerprint(file.path))
+        other = names.get(_fingerprint(file.open()))
         if other and other != storage.name(file.path):
             return records, f"{storage.display(file.path)} holds the records of {other}"
         return records, error.message
+    except Replaced:
+        raise
     except DataError as error:
         return records, error.message
     except OSError as error:
@@ -47,24 +52,33 @@ def _check_shard(file: RecordFile, names: Names) -> tuple[int, str | None]:
     return records, None
 
 
-def _check_companion(folder: str, file: File) -> Iterator[str]:
-    path = storage.join(folder, file.file)
+def _check_companion(listing: Listing, file: File) -> Iterator[str]:
+    path = storage.join(listing.folder, file.file)
     try:
-        if _fingerprint(path) != (file.bytes, file.crc32c):
+        if _fingerprint(open_listed(listing, file)) != (file.bytes, file.crc32c):
             yield f"{storage.display(path)} does not match its checksum in the manifest"
     except FileNotFoundError:
         yield f"{storage.display(path)} is missing"
 
 
-def _check_folder(folder: str, manifest: Manifest) -> Iterator[str]:
-    for file in manifest.files:
-        yield from _check_companion(folder, file)
+def _check_strays(listing: Listing, manifest: Manifest) -> Iterator[str]:
+    """The shards of a later commit are none."""
+    entries = storage.list_files(listing.folder, recursive=False)
+    in_commit = storage.stat(storage.join(listing.folder, STAGING, JOURNAL))
+    cause = "; a commit is under way, or was cut short" if in_commit else ""
     listed = {file.file for file in manifest.all_files()}
-    for entry in storage.list_files(folder, recursive=False):
+    listed.update(itertools.chain.from_iterable((listing.latest().names or {}).values()))
+    for entry in entries:
         name = storage.name(entry.path)
         if ".tfrecord" in name and name not in listed and not name.startswith("."):
-            yield f"{storage.display(entry.path)} is not in the manifest"
-    where = storage.display(storage.join(folder, MANIFEST))
+            yield f"{storage.display(entry.path)} is not in the manifest{cause}"
+
+
+def _check_folder(listing: Listing, manifest: Manifest) -> Iterator[str]:
+    for file in manifest.files:
+        yield from _check_companion(listing, file)
+    yield from _check_strays(listing, manifest)
+    where = storage.display(storage.join(listing.folder, MANIFEST))
     for name, split in manifest.splits.items():
         if split.records != (total := sum(shard.records for shard in split.shards)):
             stated = count(split.records, "record")
@@ -97,8 +111,8 @@ def verify(catalog: Catalog) -> Report:
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     problems = [problem for _, problem in results if problem]
-    if catalog.manifest:
-        problems += _check_folder(catalog.path, catalog.manifest)
+    if catalog.manifest and catalog.listing:
+        problems += _check_folder(catalog.listing, catalog.manifest)
     elif files[0].path.startswith(storage.join(catalog.path, "")):  # A glob may pick a few.
         problems += _check_numbering(files)
     return Report(len(files), sum(records for records, _ in results), problems)

@@ -1,0 +1,153 @@
+"""Opens the file that a reader was told of, and never one that has taken its place.
+
+A commit swaps the manifest before it replaces or deletes any file that the manifest lists. So a
+file is the listed one if the manifest is seen to be unchanged after the file was opened.
+"""
+
+import errno
+import io
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
+
+from beam_tfrecord import storage
+from beam_tfrecord.dataset import manifest as manifests
+from beam_tfrecord.dataset.manifest import MANIFEST, File
+from beam_tfrecord.errors import DataError
+
+Result = TypeVar("Result")
+Content = tuple[int, int, int | None]  # Size, CRC32C and, of a shard, the number of records.
+
+_reloading = threading.Lock()  # Not a listing's own, as that is pickled.
+
+
+class Replaced(DataError):
+    """What a reader began with is there no more."""
+
+
+def _replaced(path: str) -> Replaced:
+    return Replaced(
+        f"{storage.display(path)}: the dataset was replaced or deleted after it was opened",
+        "to read what is there now, open it again",
+    )
+
+
+def stamp_of(path: str) -> str | None:
+    entry = storage.stat(path)
+    return entry.stamp if entry else None
+
+
+def _content(file: File) -> Content:
+    return file.bytes, file.crc32c, getattr(file, "records", None)
+
+
+class _Version(NamedTuple):
+    """A manifest. `names` is None for the one that the reader has loaded itself."""
+
+    stamp: str | None
+    names: Mapping[Content, Sequence[str]] | None
+
+
+class Listing:
+    """Where a dataset's files are now. `stamp` was taken before the reader loaded the manifest.
+
+    With no stamp, the manifest is loaded again when it is first needed.
+    """
+
+    def __init__(self, folder: str, stamp: str | None = None) -> None:
+        self.folder = folder
+        self._version = _Version(stamp, None)
+
+    def latest(self) -> _Version:
+        """Reloads the manifest only if its stamp has changed."""
+        stamp = stamp_of(storage.join(self.folder, MANIFEST))
+        if stamp is None:
+            raise _replaced(self.folder)
+        with _reloading:
+            if stamp != self._version.stamp:
+                stored = manifests.load(self.folder)
+                names: dict[Content, list[str]] = {}
+                for file in stored.all_files() if stored else ():
+                    names.setdefault(_content(file), []).append(file.file)
+                self._version = _Version(stamp, names)
+            return self._version
+
+    def _path(self, file: File, version: _Version) -> str:
+        names = [file.file] if version.names is None else version.names.get(_content(file))
+        if not names:
+            raise _replaced(self.folder)
+        return storage.join(self.folder, file.file if file.file in names else names[0])
+
+    def pin(self, file: File) -> tuple[BinaryIO, _Version]:
+        """Opens what holds the contents of `file` now, and says by which manifest."""
+        version = self._version if self._version.names is None else self.latest()
+        while True:
+            opened_under, path = version, self._path(file, version)
+            try:
+                stream = storage.open_read(path)  # With no size, a bucket's version is pinned.
+            except FileNotFoundError:
+                if (version := self.latest()) is opened_under:
+                    raise
+                continue
+            try:
+                version = self.latest()
+            except BaseException:
+                stream.close()
+                raise
+            if version is opened_under:
+                return stream, version
+            stream.close()
+
+
+class _ListedReader(io.RawIOBase):
+    """An object can go while it is read, unlike a local file. Then this goes on in its copy."""
+
+    def __init__(self, listing: Listing, file: File) -> None:
+        self._listing, self._file = listing, file
+        self._stream: Any = io.BytesIO()  # Something to close, should the next line raise.
+        self._stream, self._version = listing.pin(file)
+
+    def _following(self, read: Callable[[], Result]) -> Result:
+        position = self._stream.tell()
+        while True:
+            try:
+                return read()
+            except OSError as error:
+                has_gone = error.errno in (errno.ENOENT, errno.ESTALE)
+                if not has_gone or self._listing.latest() is self._version:
+                    raise
+            self._stream.close()
+            self._stream, self._version = self._listing.pin(self._file)
+            self._stream.seek(position)
+
+    def read(self, size: int = -1, /) -> bytes:
+        return cast(bytes, self._following(lambda: self._stream.read(size)))
+
+    def readinto(self, room: Any, /) -> int:
+        return cast(int, self._following(lambda: self._stream.readinto(room)))
+
+    def readable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()
+
+
+def open_listed(listing: Listing, file: File) -> io.RawIOBase:
+    """The contents that `file` had in the manifest that the reader loaded, wherever they are now.
+
+    Raises:
+        Replaced: The dataset has those contents no more.
+        FileNotFoundError: The manifest still lists a file that is not there.
+    """
+    return _ListedReader(listing, file)
+
+
+def open_unlisted(path: str, stamp: str) -> BinaryIO:
+    """For files that were found with no manifest, which have only their own stamps to go by."""
+    stream = storage.open_read(path)
+    if stamp_of(path) != stamp:
+        stream.close()
+        raise _replaced(path)
+    return stream
