@@ -4,6 +4,7 @@ import abc
 import codecs
 import io
 import re
+from collections.abc import Callable
 from typing import Any, BinaryIO, Protocol
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ _MAGIC = {
     "xz": re.compile(rb"\xfd7zXZ\x00"),
 }
 _SIP_BYTES = 1 << 15
+_STEP_BYTES = 1 << 13  # What `Feed.used` counts in, so it bears on the estimate of a file's size.
 _RECODED_BYTES = 1 << 18
 _MARK_INVALID = "beam_tfrecord.mark_invalid"
 
@@ -78,6 +80,40 @@ class Feed(_Chunked):
         return size
 
 
+class _EveryStream(io.RawIOBase):
+    """bz2 or xz streams, one after another, with any zeros between them.
+
+    The standard library's files end quietly at whatever follows a stream and does not decode.
+    """
+
+    def __init__(self, feed: Feed, new_decoder: Callable[[], Any]) -> None:
+        self._feed, self._new_decoder = feed, new_decoder
+        self._decoder = new_decoder()
+
+    def readable(self) -> bool:
+        return True
+
+    def _past_padding(self) -> bytes:
+        data: bytes = self._decoder.unused_data.lstrip(b"\0")
+        while not data and (more := self._feed.read(_STEP_BYTES)):
+            data = more.lstrip(b"\0")
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        decoded = b""
+        while not decoded:
+            data = b""
+            if self._decoder.eof:
+                if not (data := self._past_padding()):
+                    return 0
+                self._decoder = self._new_decoder()
+            elif self._decoder.needs_input and not (data := self._feed.read(_STEP_BYTES)):
+                raise EOFError("the file ends inside a stream")
+            decoded = self._decoder.decompress(data, len(buffer))
+        buffer[: len(decoded)] = decoded
+        return len(decoded)
+
+
 def _decompressor(feed: Feed, compression: str) -> Any:
     if compression == "gzip":
         from isal import igzip
@@ -86,11 +122,11 @@ def _decompressor(feed: Feed, compression: str) -> Any:
     if compression == "bz2":
         import bz2
 
-        return bz2.BZ2File(feed)
+        return io.BufferedReader(_EveryStream(feed, bz2.BZ2Decompressor), _STEP_BYTES)
     if compression == "xz":
         import lzma
 
-        return lzma.LZMAFile(feed)  # type: ignore[arg-type]
+        return io.BufferedReader(_EveryStream(feed, lzma.LZMADecompressor), _STEP_BYTES)
     return pa.CompressedInputStream(pa.PythonFile(feed, mode="r"), compression)
 
 
