@@ -223,7 +223,7 @@ def open_catalog(path: str | os.PathLike[str]) -> Catalog:
     if catalog := _by_manifest(path):
         return catalog
     # These may be the first shards of a commit. By now that has left its staging or its manifest.
-    entries = patterns.expand(path)
+    entries = patterns.expand(path, is_skipped=lambda found: found.endswith(_COMPANIONS))
     _refuse_unfinished(path)
     if catalog := _by_manifest(path):
         return catalog

@@ -63,21 +63,14 @@ def output_of(job: Job) -> str:
     return job.output.path
 
 
-def _find(job: Job, old: Manifest | None, missing_ok: bool) -> list[Found]:
-    paths = [path for own in job.input.paths_by_split().values() for path in own]
-    if not paths:
+def _find(job: Job, base: Manifest | None, warnings: list[str]) -> list[Found]:
+    """`base` is the dataset that the job appends to."""
+    if not any(job.input.paths_by_split().values()):
         raise JobError(
             "no input is given", "name a file, a folder or a glob, or input.paths in the job"
         )
-    output = job.output.path
-    if output and any(
-        storage.join(path, "").startswith(storage.join(output, "")) for path in paths
-    ):
-        ours = [manifest.MANIFEST, *(file.file for file in (old.all_files() if old else ()))]
-        skipped = {storage.join(output, name) for name in ours}
-        found = table.find_files(job.input, None, missing_ok)
-        return [one for one in found if one.entry.path not in skipped]
-    return table.find_files(job.input, output, missing_ok)
+    converted = [one.path for one in base.inputs] if base else []
+    return table.find_files(job.input, job.output.path, bool(base), converted, warnings.append)
 
 
 def _fresh(job: Job, found: Sequence[Found]) -> _Basis:
@@ -188,8 +181,9 @@ def _plan(basis: _Basis, site: Site, run: int, writes: bool) -> Plan:
 def plan_scan(job: Job, staging: str | None) -> Plan:
     """The plan of a run that reads all rows to learn their types, and writes no dataset."""
     unfitted = job.model_copy(update={"fitted_from": None})
-    basis = _fresh(unfitted, _find(job, None, missing_ok=False))
-    basis.job = job
+    warnings: list[str] = []
+    basis = _fresh(unfitted, _find(job, None, warnings))
+    basis.job, basis.warnings = job, warnings
     return _plan(basis, Site(None, staging, ""), run=1, writes=False)
 
 
@@ -225,11 +219,12 @@ def plan_conversion(
     if base:
         existing.check_same_kind(base, bool(handed and handed.ready))
     job = existing.job_to_append(given, base) if base else given
+    warnings: list[str] = []
     if handed:
         found = [Found(entry, None) for entry in handed.files]
         site = Site(output, handed.staging, handed.fingerprint, there.version)
     else:
-        found = _find(job, old, missing_ok=base is not None)
+        found = _find(job, base, warnings)
         found = existing.new_files(base, found) if base else found
         fingerprint = existing.fingerprint_of(job, found, previous if base else None)
         site = _site(job, there, fingerprint, has_lock)
@@ -241,7 +236,7 @@ def plan_conversion(
     basis = _continued(given, job, base, found) if base else _fresh(job, found)
     if base and not found and not handed:
         return NothingToDo("is up to date: there is no new input")
-    basis.warnings += [*existing.twice_over(base, found), *bases.warnings(there)]
+    basis.warnings += [*warnings, *existing.twice_over(base, found), *bases.warnings(there)]
     plan = _plan(basis, site, len(base.runs) + 1 if base else 1, True)
     return dataclasses.replace(
         plan,

@@ -3,16 +3,19 @@
 import os
 import re
 import urllib.parse
+from collections.abc import Callable, Collection, Iterable
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import JobError, show, show_some, suggest
 from beam_tfrecord.job.model import Input
+from beam_tfrecord.sources.managed import datasets, tables
+from beam_tfrecord.sources.managed.folders import Folders
 from beam_tfrecord.sources.model import Found
-from beam_tfrecord.storage import patterns
+from beam_tfrecord.storage import Entry, patterns
 
 _COMPRESSED = r"(\.(gz|gzip|bz2|zst|zstd|xz))?"
-_TABLE = re.compile(rf".*\.(csv|tsv|psv|tab|parquet|parq|pq){_COMPRESSED}", re.I | re.S)
-_PARQUET = re.compile(r".*\.(parquet|parq|pq)", re.I | re.S)
+_TABLE = re.compile(rf".*\.({patterns.TABLE_SUFFIXES}){_COMPRESSED}", re.I | re.S)
+_PARQUET = re.compile(rf".*\.({patterns.PARQUET_SUFFIXES})", re.I | re.S)
 _NOT_A_TABLE = re.compile(
     r"(readme|licen[cs]e|notice|changelog|copying|citation|authors|(md5|sha\d+)sums)([-_.].*)?"
     r"|makefile|dockerfile|thumbs\.db|.*~|.*\.("
@@ -25,6 +28,8 @@ _NOT_A_TABLE = re.compile(
 _HIVE_FOLDER = re.compile(r"([^=]+)=(.*)", re.S)
 _HIVE_MISSING = "__HIVE_DEFAULT_PARTITION__"
 
+Warn = Callable[[str], object]
+
 
 def is_named_as_table(path: str) -> bool:
     return _TABLE.fullmatch(storage.name(path)) is not None
@@ -32,6 +37,10 @@ def is_named_as_table(path: str) -> bool:
 
 def is_named_as_parquet(path: str) -> bool:
     return _PARQUET.fullmatch(storage.name(path)) is not None
+
+
+def _is_named_as_no_table(path: str) -> bool:
+    return not is_named_as_table(path) and _NOT_A_TABLE.fullmatch(storage.name(path)) is not None
 
 
 class Paths:
@@ -50,9 +59,7 @@ class Paths:
         """Whether a file merely lies among the tables: a README, a script, an image."""
         if storage.name(path).startswith("_"):  # As Spark and Hive do.
             return not any(storage.name(given).startswith("_") for given in self._given)
-        if is_named_as_table(path) or self.is_asked_for(path):
-            return False
-        return _NOT_A_TABLE.fullmatch(storage.name(path)) is not None
+        return not self.is_asked_for(path) and _is_named_as_no_table(path)
 
     def folder_values(self, path: str) -> dict[str, str | None]:
         """What Hive folders say: those below an input path, and those that it ends in."""
@@ -101,22 +108,85 @@ def _nothing_at(path: str, others: list[str]) -> JobError:
     return JobError(f"{shown}: no such file or folder{suggest(storage.name(missing), nearby)}")
 
 
-def find_files(input: Input, skip: str | None, missing_ok: bool = False) -> list[Found]:
-    """The files that `input` names, sorted by path, but for those under the folder `skip`."""
+def _underscored(paths: Iterable[str]) -> list[str]:
+    shown = show_some(map(storage.display, sorted(set(paths))), 3)
+    return [f"skipped, as the name starts with _: {shown}; name a file to read it"] if shown else []
+
+
+def _in_datasets(path: str, entries: list[Entry], paths: Paths, folders: Folders) -> dict[str, str]:
+    """The dataset of each file that would be read by mistake; if none would be read, of all."""
+    read = {entry.path for entry in entries if not paths.is_bystander(entry.path)}
+    doubtful = [one for one in read or (e.path for e in entries) if not is_named_as_table(one)]
+    is_one_file = read == {path} and storage.name(path) != datasets.MANIFEST
+    return {} if is_one_file else datasets.owners(doubtful, folders)
+
+
+def _files_at(
+    path: str, entries: list[Entry], paths: Paths, folders: Folders, missing_ok: bool, warn: Warn
+) -> list[Entry]:
+    """What one input path gives, without the files of datasets that it has come upon."""
+    owners = _in_datasets(path, entries, paths, folders)
+    entries = [entry for entry in entries if entry.path not in owners]
+    is_empty = all(paths.is_bystander(entry.path) for entry in entries)
+    for folder in sorted(set(owners.values())):
+        is_inside = storage.join(path, "").startswith(storage.join(folder, ""))
+        if is_empty and (is_inside or not missing_ok):
+            raise datasets.not_a_table(folder)
+        warn(f"{storage.display(folder)} is a dataset of TFRecord files; its files are skipped")
+    if is_empty and not missing_ok:
+        raise _nothing_at(path, [entry.path for entry in entries])
+    return entries
+
+
+def _part_of(output: str | None, input: Input) -> Callable[[str], bool]:
+    """Tells the output's files: all in its folder or, if the input lies there, those it lists."""
+    if output is None:
+        return lambda path: False
+    inside = storage.join(output, "")
+    given = (path for own in input.paths_by_split().values() for path in own)
+    if any(storage.join(path, "").startswith(inside) for path in given):
+        return {storage.join(output, datasets.MANIFEST), *datasets.own_files(output)}.__contains__
+    return lambda path: path.startswith(inside)
+
+
+def find_files(
+    input: Input,
+    output: str | None,
+    missing_ok: bool = False,
+    converted: Collection[str] = (),
+    warn: Warn = lambda line: None,
+) -> list[Found]:
+    """The files that `input` names, sorted by path, but for those of the folder `output`.
+
+    Raises rather than leave out rows, or give rows that a table's log has removed.
+
+    Args:
+        converted: The paths that the dataset holds already, for an append.
+    """
     paths = Paths(input)
-    skipped = storage.join(skip, "") if skip else None
+    is_output = _part_of(output, input)
+    asked = [(split, path) for split, own in input.paths_by_split().items() for path in own]
+    searches = {path: patterns.search(path) for _, path in asked}
+    folders = Folders(searches.values())
     found: dict[str, Found] = {}
-    for split, given in input.paths_by_split().items():
-        for path in given:
-            entries = [
-                e for e in patterns.expand(path) if not (skipped and e.path.startswith(skipped))
-            ]
-            if not missing_ok and all(paths.is_bystander(entry.path) for entry in entries):
-                raise _nothing_at(path, [entry.path for entry in entries])
-            for entry in entries:
-                first = found.setdefault(entry.path, Found(entry, split))
-                if first.split != split and not paths.is_bystander(entry.path):
-                    raise JobError(
-                        f"{storage.display(entry.path)} is in two splits, {first.split} and {split}"
-                    )
-    return [found[path] for path in sorted(found)]
+    for split, path in asked:
+        searches[path].refuse_unreadable(lambda p: is_output(p) or paths.is_bystander(p))
+        entries = [e for e in searches[path].files if not is_output(e.path)]
+        for entry in _files_at(path, entries, paths, folders, missing_ok, warn):
+            first = found.setdefault(entry.path, Found(entry, split))
+            if first.split != split and not paths.is_bystander(entry.path):
+                raise JobError(
+                    f"{storage.display(entry.path)} is in two splits, {first.split} and {split}"
+                )
+    read = [path for path in sorted(found) if not paths.is_bystander(path)]
+    logged = tables.check(read, folders, converted, has_splits=isinstance(input.paths, dict))
+    passed_over = [
+        entry.path
+        for search in searches.values()
+        for entry in search.underscored
+        if entry.size and entry.path not in found and not is_output(entry.path)
+        if paths.is_asked_for(entry.path) or not _is_named_as_no_table(entry.path)
+    ]
+    for line in (*logged.warnings, *_underscored(passed_over)):
+        warn(line)
+    return [found[path] for path in sorted(found) if path not in logged.own]

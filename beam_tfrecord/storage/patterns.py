@@ -1,16 +1,53 @@
 """Finds the files that a path, a folder or a glob names."""
 
+import errno
 import fnmatch
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from beam_tfrecord import storage
+from beam_tfrecord.errors import DataError, count
 from beam_tfrecord.storage.base import Entry
 from beam_tfrecord.storage.objects import ObjectStore
 
+PARQUET_SUFFIXES = "parquet|parq|pq"
+TABLE_SUFFIXES = f"csv|tsv|psv|tab|{PARQUET_SUFFIXES}"
+
 _MAGIC = re.compile(r"[*?\[]")
-_TABLE = re.compile(r"\.(csv|tsv|parquet)\b", re.IGNORECASE)
+_TABLE = re.compile(rf"\.({TABLE_SUFFIXES})\b", re.IGNORECASE)
+_FILE_SUFFIX = re.compile(r"\.[A-Za-z][A-Za-z0-9]*\Z")
+
+
+class Unreadable(NamedTuple):
+    """Something that a path names, and that may stand for rows. `fault` completes a sentence."""
+
+    path: str
+    fault: str
+
+
+class Search(NamedTuple):
+    """What a path names.
+
+    Attributes:
+        underscored: Files that would match, but for a name that starts with `_`.
+        prefix: In a bucket, `listed` has every file whose path starts so, matching or not.
+    """
+
+    files: list[Entry]
+    unreadable: Sequence[Unreadable] = ()
+    underscored: Sequence[Entry] = ()
+    prefix: str | None = None
+    listed: Sequence[Entry] = ()
+
+    def refuse_unreadable(self, is_skipped: Callable[[str], bool]) -> None:
+        if faults := sorted(one for one in self.unreadable if not is_skipped(one.path)):
+            more = f"; {count(len(faults) - 1, 'other path')} cannot be read" * (len(faults) > 1)
+            raise DataError(
+                f"{storage.display(faults[0].path)} {faults[0].fault}{more}",
+                "mend or remove it, or name the files to read by a glob that leaves it out",
+            )
 
 
 def _is_hidden(name: str) -> bool:
@@ -26,19 +63,29 @@ def _parts_below(folder: str, path: str) -> list[str]:
     return path[len(folder) :].replace(os.sep, "/").lstrip("/").split("/")
 
 
-def _matches(patterns: Sequence[str], parts: Sequence[str]) -> bool:
-    """Whether the patterns name this file or a folder above it; `**` is any number of folders."""
+def _matches(patterns: Sequence[str], parts: Sequence[str], or_below: bool = False) -> bool:
+    """Whether the patterns name this file or a folder above it; `**` is any number of folders.
+
+    With `or_below`, also whether they could name something in this folder.
+    """
     if not patterns:
         return not any(map(_is_hidden, parts))
     if not parts:
-        return False
+        return or_below
     pattern, part = patterns[0], parts[0]
     if pattern == "**":
-        deeper = not _is_hidden(part) and _matches(patterns, parts[1:])
-        return deeper or _matches(patterns[1:], parts)
+        deeper = not _is_hidden(part) and _matches(patterns, parts[1:], or_below)
+        return deeper or _matches(patterns[1:], parts, or_below)
     asked_for = not _is_hidden(part) or (pattern[0] == part[0] and part[0] in "._")
     fits = part == pattern or (asked_for and fnmatch.fnmatchcase(part, pattern))
-    return fits and _matches(patterns[1:], parts[1:])
+    return fits and _matches(patterns[1:], parts[1:], or_below)
+
+
+def _is_underscored(patterns: Sequence[str], parts: Sequence[str]) -> bool:
+    """Markers have no suffix, unlike `_2024.txt`."""
+    *folders, name = parts
+    is_like_data = name.startswith("_") and _FILE_SUFFIX.search(name) is not None
+    return is_like_data and _matches(patterns, [*folders, name.lstrip("_")])
 
 
 def fixed_part(pattern: str) -> str:
@@ -49,40 +96,90 @@ def fixed_part(pattern: str) -> str:
     return folder
 
 
-def _remote_candidates(folder: str, pattern: str) -> list[Entry]:
-    """An object store lists only the names that start as the pattern does: `2025-01-*`."""
-    store = storage._store(folder)
-    if not isinstance(store, ObjectStore):
-        return storage.list_files(folder)
-    return store.list_starting(storage.join(folder, _MAGIC.split(pattern)[0]))
+def _broken_link(path: str) -> Unreadable | None:
+    try:
+        os.stat(path)
+    except OSError as error:
+        if os.path.islink(path):
+            gone = error.errno in (errno.ENOENT, errno.ENOTDIR)
+            why = "does not exist" if gone else f"cannot be reached ({error.strerror})"
+            return Unreadable(path, f"is a link to {os.readlink(path)}, which {why}")
+    return None
 
 
-def _candidates(folder: str, patterns: Sequence[str]) -> list[Entry]:
-    """The files that might match. Local folders that cannot are never entered."""
-    if not patterns or patterns[0] == "**":
-        return storage.list_files(folder)
-    if storage.is_remote(folder):
-        return _remote_candidates(folder, patterns[0])
-    entries: list[Entry] = []
-    for child in os.listdir(folder) if os.path.isdir(folder) else ():
-        if _matches(patterns[:1], [child]):
-            path = os.path.join(folder, child)
-            entry = storage.stat(path)
-            entries += [entry] if entry else _candidates(path, patterns[1:])
-    return entries
+def _examine(path: str, patterns: Sequence[str], parts: Sequence[str]) -> Entry | Unreadable | None:
+    """What a name in a local folder is, other than a folder; None if it does not matter."""
+    is_named = _matches(patterns, parts)
+    if not is_named and _is_underscored(patterns, parts):
+        return storage.stat(path) if os.path.isfile(path) else None
+    if not is_named:  # But a broken link may have led to a folder.
+        may_hold = not _FILE_SUFFIX.search(path) and _matches(patterns, parts, or_below=True)
+        return _broken_link(path) if may_hold else None
+    try:
+        entry = storage.stat(path)
+    except OSError as error:
+        return _broken_link(path) or Unreadable(path, f"cannot be read ({error.strerror})")
+    if entry is None and os.path.exists(path):
+        return Unreadable(path, "is a pipe, a socket or a device, and not a regular file")
+    return entry or _broken_link(path)
 
 
-def expand(pattern: str) -> list[Entry]:
-    """The files that an absolute path names, sorted. A name that exists is never a pattern."""
+def _walk(folder: str, patterns: Sequence[str]) -> Iterator[Entry | Unreadable | None]:
+    """Enters only the local folders that can hold a match."""
+    # Links are followed, so each folder comes with those above it, to tell a loop.
+    pending: list[tuple[str, tuple[str, ...], tuple[str, ...]]] = [(folder, (), ())]
+    while pending:
+        current, parts, above = pending.pop()
+        if (real := os.path.realpath(current)) in above:
+            continue
+        try:
+            children = list(os.scandir(current))
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                yield _broken_link(current)
+            else:
+                yield Unreadable(current, f"cannot be listed ({error.strerror})")
+            continue
+        for child in children:
+            below = (*parts, child.name)
+            if not (os.path.isdir(child) if child.is_symlink() else child.is_dir()):
+                yield _examine(child.path, patterns, below)
+            elif _matches(patterns, below, or_below=True):
+                pending.append((child.path, below, (*above, real)))
+
+
+def _search_below(folder: str, patterns: Sequence[str]) -> Search:
+    prefix, unreadable = None, []
+    if isinstance(store := storage._store(folder), ObjectStore):
+        # It lists only the names that start as the pattern does: `2025-01-*`.
+        prefix = storage.join(folder, _MAGIC.split(patterns[0])[0] if patterns else "")
+        entries = store.list_starting(prefix)
+    else:
+        seen = list(_walk(folder, patterns))
+        entries = [one for one in seen if isinstance(one, Entry)]
+        unreadable = [one for one in seen if isinstance(one, Unreadable)]
+    files, underscored = [], []
+    for entry in sorted(entries):
+        if _matches(patterns, parts := _parts_below(folder, entry.path)):
+            files.append(entry)
+        elif _is_underscored(patterns, parts):
+            underscored.append(entry)
+    return Search(files, unreadable, underscored, prefix, entries if prefix else ())
+
+
+def search(pattern: str) -> Search:
+    """What an absolute path names, sorted. A name that exists is never a pattern."""
     if entry := storage.stat(pattern):
-        return [entry]
+        return Search([entry])
     for folder in dict.fromkeys((pattern, fixed_part(pattern))):
-        patterns = [part for part in _parts_below(folder, pattern) if part]
-        found = [
-            entry
-            for entry in _candidates(folder, patterns)
-            if _matches(patterns, _parts_below(folder, entry.path))
-        ]
-        if found:
-            return sorted(found)
-    return []
+        found = _search_below(folder, [part for part in _parts_below(folder, pattern) if part])
+        if found.files or found.unreadable:
+            break
+    return found
+
+
+def expand(pattern: str, is_skipped: Callable[[str], bool] = lambda path: False) -> list[Entry]:
+    """The files of `search`. Raises for what cannot be read, unless it would be skipped anyway."""
+    found = search(pattern)
+    found.refuse_unreadable(is_skipped)
+    return found.files
