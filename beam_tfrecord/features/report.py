@@ -95,7 +95,8 @@ def _on_text(spec: Spec, evidence: Evidence, verdict: Verdict, recipe: Recipe) -
         text = f"holds {NOUNS.get(numeric, 'numbers')}, but is text because of {_cite(cause)}"
         if forms & f.BOOL and forms & f.NUMBER and not forms & f.WORDS:
             text = f"mixes booleans and numbers, so it is text; see {_cite(cause)}"
-        is_cell = cause and cause.forms & f.TEXT and not forms & f.STRING
+        is_split = recipe.resolved.depth and not recipe.resolved.is_packed
+        is_cell = cause and cause.forms & f.TEXT and not forms & f.STRING and not is_split
         if cause and is_cell and may_be_marker(str(cause.value)):
             markers = [*spec.csv.null_values, cause.value]
             text += "; to read that as missing: " + set_flag("input.csv.null_values", markers)
