@@ -37,6 +37,15 @@ def from_os_error(error: OSError) -> Error:
     return Error(f"{where}{error.strerror or error}", *hints)
 
 
+def refuse_unless_utf8(path: str, consequence: str) -> None:
+    """Python keeps the other bytes of a name as lone surrogates, which YAML and Beam refuse."""
+    if any("\ud800" <= character <= "\udfff" for character in path):
+        raise JobError(
+            f"{path} is not a UTF-8 name, so {consequence}",
+            "rename it, or give the full path of a link to it",
+        )
+
+
 def printable(text: str) -> str:
     """`text` with every character that a terminal would act on, or hide, as an escape."""
     if text.isprintable():

@@ -1,6 +1,7 @@
 """The commands that read records: head, info, verify, stats and export."""
 
 import argparse
+import json
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from beam_tfrecord import storage
+from beam_tfrecord.cli.output import is_utf8
 from beam_tfrecord.dataset import plain, wording
 from beam_tfrecord.dataset.catalog import Catalog, Split, open_catalog
 from beam_tfrecord.dataset.fields import Field
@@ -17,6 +19,11 @@ from beam_tfrecord.errors import count, printable
 _SHOWN_VALUES = 12
 _SHOWN_CHARACTERS = 200
 _RECORD_TYPES = {"example": "Example", "sequence_example": "SequenceExample"}
+
+
+def _print_json(value: Any, indent: int | None = None) -> None:
+    as_text = plain.to_json if is_utf8() else json.dumps
+    print(as_text(value, indent=indent))
 
 
 def _print_table(rows: Sequence[Sequence[str]], align: str, indent: str = "") -> None:
@@ -45,7 +52,7 @@ def head(args: argparse.Namespace) -> int:
     limit = None if args.all else args.default_n if args.n is None else args.n
     for number, (split, row) in enumerate(plain.first_rows(catalog, args.split, limit), 1):
         if args.json:
-            print(plain.to_json(row))
+            _print_json(row)
             continue
         print(f"record {number:,}" + (f" ({printable(split)})" if len(catalog.files) > 1 else ""))
         _print_table([(name, _brief(value)) for name, value in row.items()], "<<", indent="  ")
@@ -107,7 +114,7 @@ def info(args: argparse.Namespace) -> int:
         "features": {field.name: field.describe() for field in contents.fields},
     }
     if args.json:
-        print(plain.to_json(summary, indent=1))
+        _print_json(summary, indent=1)
         return 0
     records = count(summary["records"], f"{_RECORD_TYPES[contents.record_type]} record")
     print(
@@ -183,11 +190,11 @@ def stats(args: argparse.Namespace) -> int:
         export.check_destination(catalog, html)
     figures = statistics(catalog, args.split)
     if html:
-        text = page.render(storage.name(catalog.path), catalog.contents.fields, figures)
+        text = page.render(printable(storage.name(catalog.path)), catalog.contents.fields, figures)
         storage.write_bytes(html, text.encode())
         print(f"wrote {printable(storage.display(html))}", file=sys.stderr)
     if args.json:
-        print(plain.to_json(figures, indent=1))
+        _print_json(figures, indent=1)
     elif not html:
         _print_stats(catalog.contents.fields, figures)
     return 0

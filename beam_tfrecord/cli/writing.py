@@ -6,7 +6,8 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from beam_tfrecord.cli import interrupts
-from beam_tfrecord.errors import JobError, show
+from beam_tfrecord.cli.output import is_utf8
+from beam_tfrecord.errors import JobError, refuse_unless_utf8, show
 
 if TYPE_CHECKING:
     from beam_tfrecord.job.model import Job
@@ -143,6 +144,9 @@ def _convert(arguments: argparse.Namespace) -> int:
 
 def _infer(arguments: argparse.Namespace) -> int:
     job = _job(arguments)
+    inputs = [path for own in job.input.paths_by_split().values() for path in own]
+    for path in filter(None, [*inputs, job.output.path, job.fitted_from]):
+        refuse_unless_utf8(path, "a job file cannot hold it")
     launch = _launch(arguments)
     from beam_tfrecord.cli import progress, summary
     from beam_tfrecord.job.render import to_yaml
@@ -152,5 +156,5 @@ def _infer(arguments: argparse.Namespace) -> int:
         found = infer(job, launch)
     summary.tell("note", found.notes)
     summary.tell("warning", found.warnings)
-    print(to_yaml(found.job), end="")
+    print(to_yaml(found.job, only_ascii=not is_utf8()), end="")
     return 0

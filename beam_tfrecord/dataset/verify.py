@@ -66,7 +66,7 @@ def _check_strays(listing: Listing, manifest: Manifest) -> Iterator[str]:
     entries = storage.list_files(listing.folder, recursive=False)
     in_commit = storage.stat(storage.join(listing.folder, STAGING, JOURNAL))
     cause = "; a commit is under way, or was cut short" if in_commit else ""
-    listed = {file.file for file in manifest.all_files()}
+    listed = {file.name or file.file for file in manifest.all_files()}
     listed.update(itertools.chain.from_iterable((listing.latest().names or {}).values()))
     for entry in entries:
         name = storage.name(entry.path)

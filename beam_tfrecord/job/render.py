@@ -34,7 +34,7 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def to_yaml(job: Job) -> str:
+def to_yaml(job: Job, only_ascii: bool = False) -> str:
     """The job's file. Paths are in full, so it works wherever it is saved."""
     keys = job.to_dict()
     for section in ("features", "feature_lists"):
@@ -46,7 +46,7 @@ def to_yaml(job: Job) -> str:
         if isinstance(section_node, yaml.MappingNode):
             section_node.flow_style = False
     node.flow_style = False  # type: ignore[attr-defined]
-    return str(yaml.serialize(node, Dumper=_Dumper, allow_unicode=True, width=100))
+    return str(yaml.serialize(node, Dumper=_Dumper, allow_unicode=not only_ascii, width=100))
 
 
 def json_schema() -> str:

@@ -1,5 +1,6 @@
 """What a runner's console shows of us: display data, counters and lineage."""
 
+import io
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ from apache_beam.transforms.display import DisplayDataItem
 
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import manifest
-from beam_tfrecord.errors import show_some
+from beam_tfrecord.dataset.listing import Listing, open_listed, stamp_of
+from beam_tfrecord.errors import printable, show_some
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.sources.rows import Unfit
 from beam_tfrecord.writing import finish, rejects
@@ -25,7 +27,7 @@ def display_data(job: Job) -> dict[str, Any]:
     paths = [path for own in job.input.paths_by_split().values() for path in own]
     items = {
         "input": show_some(paths),
-        "output": job.output.path,
+        "output": printable(job.output.path or ""),
         "features": show_some(job.features or ()),
         "feature_lists": show_some(job.feature_lists or ()),
         "compression": job.output.path and job.output.compression,
@@ -51,7 +53,7 @@ def report_sources(paths: Iterable[str]) -> None:
     ):
         sources = folders
     for path in sources:
-        FileSystems.report_source_lineage(path)
+        FileSystems.report_source_lineage(printable(path))  # A name need not be UTF-8.
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Reporter:
 
     def __call__(self, site: Site) -> Iterator[str | Unfit]:
         output = str(site.output)
+        listing = Listing(output, stamp_of(storage.join(output, manifest.MANIFEST)))
         stored = manifest.load(output)
         if stored and (run := stored.run_number(site.fingerprint)):
             rows = stored.runs[run - 1].rows
@@ -77,7 +80,7 @@ class Reporter:
             report_sources(entry.path for entry in stored.inputs if entry.run == run)
             FileSystems.report_sink_lineage(output)
             for file in finish.rejects_of_run(stored, run) if self.with_bad_rows else ():
-                with storage.open_read(storage.join(output, file.file), file.bytes) as lines:
+                with io.BufferedReader(open_listed(listing, file)) as lines:
                     for bad in map(json.loads, lines):
                         yield Unfit(bad["row"], rejects.describe(bad))
         yield output

@@ -7,6 +7,7 @@ from typing import Any
 import crc32c
 
 from beam_tfrecord import storage
+from beam_tfrecord.dataset.listing import Listing, open_listed
 from beam_tfrecord.dataset.manifest import MANIFEST, Manifest
 from beam_tfrecord.errors import DataError, JobError, count, show, show_some
 from beam_tfrecord.features import inference
@@ -205,12 +206,15 @@ def check_same_vocabularies(old: Manifest, spec: Spec, fitted: Fitted) -> None:
 def fitted_in(folder: str, stored: Manifest, spec: Spec) -> Fitted:
     """What the dataset in `folder` has fitted."""
     files = {file.name or file.file: file for file in stored.files}
+    listing = Listing(folder)
 
     def read(name: str) -> bytes:
-        path = storage.join(folder, files[name].file if name in files else name)
-        data = storage.read_bytes(path) if name in files else None
-        if data is None or crc32c.crc32c(data) != files[name].crc32c:
-            raise DataError(f"{storage.display(path)} is not as the manifest lists it")
-        return data
+        if file := files.get(name):
+            with open_listed(listing, file) as stream:
+                data = stream.read() or b""
+            if crc32c.crc32c(data) == file.crc32c:
+                return data
+        path = storage.display(storage.join(folder, name))
+        raise DataError(f"{path} is not as the manifest lists it")
 
     return Fitted.from_files(spec, stored.fitted, read)

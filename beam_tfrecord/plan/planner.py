@@ -8,7 +8,7 @@ from typing import NamedTuple
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import manifest, tfds
 from beam_tfrecord.dataset.manifest import Manifest
-from beam_tfrecord.errors import DataError, JobError, show, show_some, suggest
+from beam_tfrecord.errors import DataError, JobError, refuse_unless_utf8, show, show_some, suggest
 from beam_tfrecord.features import splits
 from beam_tfrecord.features.fitting import Fitted
 from beam_tfrecord.features.inference import Types
@@ -60,6 +60,7 @@ class _Basis:
 def output_of(job: Job) -> str:
     if job.output.path is None:
         raise JobError("no output folder is given", "name one: -o OUT, or output.path in the job")
+    refuse_unless_utf8(job.output.path, "it cannot be the output")
     return job.output.path
 
 

@@ -194,3 +194,14 @@ def test_a_first_commit_is_never_taken_for_foreign_files(here, monkeypatch, new,
         assert len(calls) < call
     else:
         assert ids(dataset) == list(NEW)
+
+
+def test_fitted_from_stops_if_its_dataset_is_replaced(here, monkeypatch):
+    def fit(tokens, output, **settings):
+        features = {"t": {"vocabulary": {}}}
+        bt.convert(pa.table({"t": tokens}), output, features=features, workers=1, **settings)
+
+    fit(["a"], "first")
+    before_opening(monkeypatch, ".txt", lambda: fit(["b"], "first", mode="overwrite"))
+    with pytest.raises(bt.DataError, match=f"first: {REPLACED}"):
+        fit(["a"], "second", fitted_from="first")
