@@ -46,8 +46,9 @@ def absolute(path: str, base: str | None = None) -> str:
 
 
 def display(path: str) -> str:
-    """`path` for a message: relative if it lies under the working directory."""
-    return path.removeprefix(os.path.join(os.getcwd(), ""))
+    """`path` for a message: relative if it lies under the working directory, and valid Unicode."""
+    relative = path.removeprefix(os.path.join(os.getcwd(), ""))
+    return relative.encode(errors="backslashreplace").decode()
 
 
 def join(folder: str, *names: str) -> str:

@@ -6,8 +6,10 @@ import os
 import shlex
 import sys
 
+import apache_beam as beam
 import pytest
 import yaml
+from apache_beam.transforms.error_handling import ErrorHandler
 
 import beam_tfrecord as bt
 from beam_tfrecord.cli.main import main
@@ -57,6 +59,18 @@ def test_names_that_are_not_utf8_are_converted_appended_and_read(run, odd):
     assert json.loads(run(f"info {out} --json"))["records"] == 2
     for line in ("verify", f"stats --html {CAFE}.html", f"export -o {CAFE}.parquet"):
         run(f"{line} {out}")
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [bt.ReadFromTabularFiles, lambda path: bt.ConvertToTFRecord(bt.Job(input=path, output="o"))],
+)
+def test_an_error_handler_is_told_of_such_a_file(odd, transform):
+    told = odd.parent / "told"
+    tell = beam.Map(lambda bad: told.write_text(bad[1][1]))
+    with beam.Pipeline("FnApiRunner") as pipeline, ErrorHandler(tell) as handler:
+        _ = pipeline | transform(CAFE).with_error_handler(handler)
+    assert told.read_text().startswith("caf\\udce9/caf\\udce9.csv, line 3")
 
 
 def test_such_an_output_is_refused_before_anything_is_written(run, odd):

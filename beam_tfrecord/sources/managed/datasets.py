@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import JobError
-from beam_tfrecord.sources.managed.folders import Folders, group_by_root
+from beam_tfrecord.sources.managed.folders import Folders, Tree
 
 MANIFEST = "manifest.json"
 _ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -29,7 +29,7 @@ def own_files(folder: str) -> set[str]:
 def owners(paths: Sequence[str], folders: Folders) -> dict[str, str]:
     """The folder of the dataset, for each of the paths that is part of one."""
     found: dict[str, str] = {}
-    for folder, inside in group_by_root(paths, lambda one: folders.has(one, MANIFEST)).items():
+    for folder, inside in Tree(paths).group(lambda one: folders.has(one, MANIFEST)).items():
         found |= dict.fromkeys(own_files(folder).intersection(inside), folder)
     return found
 

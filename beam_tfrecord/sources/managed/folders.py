@@ -1,8 +1,10 @@
 """Looks for marker files around the input files, with few requests to a bucket."""
 
 import collections
+import itertools
 import os
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from beam_tfrecord import storage
@@ -43,26 +45,41 @@ class Folders:
         return storage.stat(path) is not None
 
 
-def group_by_root(paths: Sequence[str], is_root: Callable[[str], bool]) -> dict[str, list[str]]:
-    """The paths by the nearest folder above them that `is_root`, without those that have none."""
+class Tree:
+    """Paths by their folders, so that most questions are asked once a folder."""
 
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._paths: dict[str, list[str]] = collections.defaultdict(list)
+        for path in paths:
+            self._paths[storage.parent(path)].append(path)
+        self._above = {folder: list(_folders_above(own[0])) for folder, own in self._paths.items()}
+
+    def group(
+        self, is_root: Callable[[str], bool], name: re.Pattern[str] = re.compile(".*", re.S)
+    ) -> dict[str, list[str]]:
+        """The paths with such a name, by the nearest folder above them that `is_root`, if any."""
+
+        def named(folder: str) -> Iterator[str]:
+            start = len(self._paths[folder][0]) - len(storage.name(self._paths[folder][0]))
+            return (path for path in self._paths[folder] if name.fullmatch(path, start))
+
+        parents = [folder for folder in self._paths if any(named(folder))]
+        roots = _select({above for folder in parents for above in self._above[folder]}, is_root)
+        groups: dict[str, list[str]] = collections.defaultdict(list)
+        for folder in parents if roots else ():
+            if root := next((above for above in self._above[folder] if above in roots), None):
+                groups[root] += named(folder)
+        return groups
+
+
+def _select(folders: set[str], is_root: Callable[[str], bool]) -> set[str]:
     def is_seen_as_root(folder: str) -> bool:
         try:
             return is_root(folder)
         except PermissionError:  # The right to read some files need not reach above them.
             return False
 
-    by_parent = collections.defaultdict(list)
-    for path in paths:
-        by_parent[storage.parent(path)].append(path)
-    chains = [list(_folders_above(own[0])) for own in by_parent.values()]
-    folders = {folder for chain in chains for folder in chain}
     remote = [folder for folder in folders if storage.is_remote(folder)]
     with ThreadPoolExecutor(CONNECTIONS) as pool:
-        roots = dict(zip(remote, pool.map(is_seen_as_root, remote), strict=True))
-    roots |= {folder: is_seen_as_root(folder) for folder in folders - roots.keys()}
-    groups: dict[str, list[str]] = collections.defaultdict(list)
-    for chain, own in zip(chains, by_parent.values(), strict=True):
-        if root := next((folder for folder in chain if roots[folder]), None):
-            groups[root] += own
-    return groups
+        found = set(itertools.compress(remote, pool.map(is_seen_as_root, remote)))
+    return found.union(filter(is_seen_as_root, folders.difference(remote)))

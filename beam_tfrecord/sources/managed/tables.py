@@ -10,7 +10,7 @@ from typing import NamedTuple
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, count, set_flag, show_some
 from beam_tfrecord.sources.managed import logs
-from beam_tfrecord.sources.managed.folders import Folders, group_by_root
+from beam_tfrecord.sources.managed.folders import Folders, Tree
 from beam_tfrecord.storage.patterns import PARQUET_SUFFIXES
 
 _MOST_PATHS_IN_A_HINT = 20
@@ -93,17 +93,18 @@ class _Table(NamedTuple):
 
 def _tables(paths: Sequence[str], folders: Folders) -> Iterator[_Table]:
     """A file belongs to the first format that claims it: Delta can keep Iceberg's log as well."""
+    tree = Tree(paths)
+    claimed: set[str] = set()
     for kind in _FORMATS:
 
         def is_table(folder: str, kind: _Format = kind) -> bool:
             names = folders.names_in(storage.join(folder, *kind.log))
             return any(re.fullmatch(kind.marker, name) for name in names)
 
-        named = [path for path in paths if kind.data.fullmatch(storage.name(path))]
-        groups = group_by_root(named, is_table)
-        yield from (_Table(kind, folder, own) for folder, own in groups.items())
-        claimed = {path for own in groups.values() for path in own}
-        paths = [path for path in paths if path not in claimed]
+        for folder, inside in tree.group(is_table, kind.data).items():
+            if own := [path for path in inside if path not in claimed]:
+                claimed.update(own)
+                yield _Table(kind, folder, own)
 
 
 def _unread_log(table: str) -> str:
