@@ -15,6 +15,7 @@ from beam_tfrecord.features.pin import describe
 from beam_tfrecord.job.model import UNSPLIT, Job
 from beam_tfrecord.plan.planner import NothingToDo, output_of, plan_conversion
 from beam_tfrecord.writing import commit, finish
+from beam_tfrecord.writing.model import Remarks
 
 _SHOWN_FEATURES = 24
 _WIDTH = 88
@@ -70,6 +71,12 @@ def _types(features: Mapping[str, FeatureInfo], lists: Mapping[str, FeatureInfo]
     }
 
 
+def with_remarks(report: Report, remarks: Remarks) -> Report:
+    said = remarks._asdict().items()
+    added = {key: [*lines, *report.facts.get(key, ())] for key, lines in said if lines}
+    return report._replace(facts=report.facts | added)
+
+
 def of_nothing(job: Job, status: str, reason: str) -> Report:
     output = output_of(job)
     return Report(
@@ -82,7 +89,7 @@ def of_plan(job: Job) -> Report:
     commit.refuse_pending(output, "run without --plan to finish it")
     plan = plan_conversion(job)
     if isinstance(plan, NothingToDo):
-        return of_nothing(job, "up_to_date", plan.reason)
+        return with_remarks(of_nothing(job, "up_to_date", plan.reason), plan.remarks)
     recipe = plan.recipe
     features, lists = describe(recipe.spec, recipe.types, recipe.fitted)
     stages = [
@@ -115,7 +122,7 @@ def of_plan(job: Job) -> Report:
         "warnings": plan.warnings,
     }
     headline = f"plan for {storage.display(output)} (types are from a sample; nothing is written)"
-    return Report(_text(headline, rows), facts)
+    return with_remarks(Report(_text(headline, rows), facts), plan.remarks)
 
 
 def _sizes(shards: Iterable[manifest.Shard]) -> dict[str, int]:

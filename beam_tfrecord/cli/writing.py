@@ -11,6 +11,7 @@ from beam_tfrecord.errors import JobError, refuse_unless_utf8, show
 
 if TYPE_CHECKING:
     from beam_tfrecord.job.model import Job
+    from beam_tfrecord.writing.model import Remarks
 
 _BEAM_FLAGS = "Beam's own options pass through, such as --runner=DataflowRunner --project=..."
 _KEYS = {
@@ -121,11 +122,18 @@ def _convert(arguments: argparse.Namespace) -> int:
     from beam_tfrecord.cli import progress, summary
     from beam_tfrecord.plan.planner import output_of
 
+    told: list[Remarks] = []
+
+    def remark(remarks: "Remarks") -> None:
+        summary.tell("note", remarks.notes)
+        summary.tell("warning", remarks.warnings)
+        told.append(remarks)
+
     output_of(job)
     if arguments.plan:
         report = summary.of_plan(job)
     else:
-        launch = _launch(arguments)
+        launch = _launch(arguments)._replace(remark=remark)
         from beam_tfrecord.pipeline.launch import ONLY_BUILT, convert
 
         interrupts.say_instead("interrupted; the same command goes on from here")
@@ -138,6 +146,8 @@ def _convert(arguments: argparse.Namespace) -> int:
             report = summary.of_run(job, skipped, fingerprint, seconds, launch.watch.reused)
     summary.tell("note", report.facts.get("notes", ()))
     summary.tell("warning", report.facts.get("warnings", ()))
+    for remarks in told:
+        report = summary.with_remarks(report, remarks)
     print(json.dumps(report.facts) if arguments.json else report.text)
     return 0
 

@@ -154,12 +154,10 @@ def pin(job: Job, spec: Spec, types: Types) -> Job:
     found = {
         key: value for key, value in _spelling(spec, types).items() if getattr(csv, key) is None
     }
-    return job.model_copy(
+    return job.without("other_columns", "exclude").model_copy(
         update={
             "input": job.input.model_copy(update={"csv": csv.model_copy(update=found)}),
             "features": section("features"),
             "feature_lists": section("feature_lists") or None,
-            "other_columns": "drop",
-            "exclude": (),
         }
     )

@@ -3,7 +3,7 @@
 import datetime
 import os
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import pydantic
 from pydantic import BeforeValidator, Field, WithJsonSchema
@@ -50,8 +50,17 @@ class Model(pydantic.BaseModel):
         return {key: item for key, item in value.items() if item is not None}
 
     def to_dict(self) -> dict[str, Any]:
-        """The keys that differ from their defaults, as JSON values."""
-        return self.model_dump(mode="json", exclude_defaults=True)
+        """The keys that were given, as JSON values. On an append, even a default says something."""
+        return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+    def without(self, *keys: str) -> Self:
+        """As if these keys had not been given."""
+        fields = type(self).model_fields
+        copy = self.model_copy(
+            update={k: fields[k].get_default(call_default_factory=True) for k in keys}
+        )
+        copy.model_fields_set.difference_update(keys)
+        return copy
 
 
 def unboxed(value: Any) -> Any:

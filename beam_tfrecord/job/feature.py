@@ -149,6 +149,10 @@ class Feature(Model):
             return {}
         return {"type": value} if isinstance(value, str) else value
 
+    def to_dict(self) -> dict[str, Any]:
+        """Without the defaults, so that equal features have equal keys."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
     @property
     def is_fitted(self) -> bool:
         """Whether the feature depends on what the training rows hold."""

@@ -210,6 +210,7 @@ class Job(Model):
         0, description="A count, or a share such as 0.1%."
     )
     max_record_size: Annotated[Size, Field(le=_LARGEST_RECORD_BYTES)] = 64_000_000
+    _limit_is_lifted: bool = pydantic.PrivateAttr(False)
 
     def __init__(self, **keys: Any) -> None:
         with explained():
@@ -241,6 +242,26 @@ class Job(Model):
                 "split", "with splits in input.paths, split divides the one named train"
             )
         return self
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys that were given, as JSON values, but for sections with nothing in them."""
+        keys = super().to_dict()
+        for holder, section in ((keys.get("input", {}), "csv"), (keys, "input"), (keys, "output")):
+            if holder.get(section) == {}:
+                del holder[section]
+        return keys
+
+    def for_error_handler(self) -> Self:
+        """The job with no limit on bad rows, unless it sets one."""
+        if "max_bad_rows" in self.model_fields_set:
+            return self
+        job = self.model_copy(update={"max_bad_rows": "100%"})
+        job._limit_is_lifted = True
+        return job
+
+    def as_given(self) -> Self:
+        """Undoes `for_error_handler`, since the next run may have no handler."""
+        return self.without("max_bad_rows") if self._limit_is_lifted else self
 
     def all_features(self) -> list[Feature]:
         """The entries of `features` and of `feature_lists`."""

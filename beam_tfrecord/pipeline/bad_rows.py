@@ -48,8 +48,7 @@ class HandlesBadRows(beam.PTransform):
 
     def _tolerant(self, job: Job) -> Job:
         """With a handler there is no limit on bad rows, unless the job sets one."""
-        lifts_limit = self._handler is not None and not job.max_bad_rows
-        return job.model_copy(update={"max_bad_rows": "100%"}) if lifts_limit else job
+        return job if self._handler is None else job.for_error_handler()
 
     def _divert(self, mixed: beam.PCollection, label: str = "RouteBadRows") -> beam.PCollection:
         if self._handler is None:

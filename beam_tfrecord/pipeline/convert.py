@@ -64,6 +64,8 @@ class ConvertToTFRecord(HandlesBadRows):
         if not self._plan and journal.is_pending(self._output):
             return self._divert(self._after_recovery(begin, job))
         plan = self._plan or plan_conversion(job)
+        if not self._plan:
+            plan.remarks.log()
         if isinstance(plan, NothingToDo):
             return self._divert(begin | "UpToDate" >> beam.Create([self._output]))
         gathered = stages.read(stages.begin(begin, plan), steps.start, stages.redos_for(plan))

@@ -26,7 +26,7 @@ from beam_tfrecord.plan.planner import (
 )
 from beam_tfrecord.writing import commit, journal, run_folders, scan, steps, watch
 from beam_tfrecord.writing.lock import locked
-from beam_tfrecord.writing.model import Plan
+from beam_tfrecord.writing.model import Plan, Remarks
 from beam_tfrecord.writing.watch import Watch
 
 ONLY_BUILT = "was not written: the job was built, and not run"
@@ -42,6 +42,7 @@ class Launch(NamedTuple):
     workers: int | None
     watch: Watch
     announce: Callable[[str], None]
+    remark: Callable[[Remarks], None] = Remarks.log
 
 
 class Ended(NamedTuple):
@@ -128,6 +129,7 @@ def convert(job: Job, launch: Launch, hand_over: Callable[[str], Handed] | None 
             in_use = [folder, *(() if isinstance(plan, NothingToDo) else plan.site.adopted)]
             if has_lock and not engine.builds_only:
                 commit.clear(output, run_folders.dead(output, has_lock, keep=in_use))
+            launch.remark(plan.remarks)
             if isinstance(plan, NothingToDo):
                 return Ended(plan.reason)
             own = str(plan.site.staging)

@@ -27,8 +27,8 @@ class Columns:
     def of(cls, table: Table) -> "Columns":
         return cls(table.columns, table.untyped, table.shapes)
 
-    def resolve(self, job: Job) -> Spec:
-        return resolve(job, self.types, self.untyped, self.shapes)
+    def resolve(self, job: Job, is_append: bool = False) -> Spec:
+        return resolve(job, self.types, self.untyped, self.shapes, is_append)
 
     def __or__(self, other: "Columns") -> "Columns":
         types = {**self.types, **other.types, **self.types}

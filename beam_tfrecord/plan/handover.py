@@ -173,4 +173,5 @@ def start(order: Order, staged: Sequence[StagedRows]) -> Deal:
         raise commit.may_be_in_already(output)
     plan = plan_conversion(job, Handed(str(site.staging), site.fingerprint, files, True in kinds))
     assert isinstance(plan, Plan)
+    plan.remarks.log()
     return steps.start(plan, ())._replace(site=plan.site)

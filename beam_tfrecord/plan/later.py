@@ -12,6 +12,7 @@ from beam_tfrecord.writing.relay import Deal, NothingLeft
 def start(job: Job, _: Sequence[Any]) -> Deal:
     journal.recover(output_of(job), replacing=job.output.mode == "overwrite")
     plan = plan_conversion(job)
+    plan.remarks.log()
     if isinstance(plan, NothingToDo):
         raise NothingLeft
     return steps.start(plan, ())._replace(site=plan.site)

@@ -16,20 +16,22 @@ from beam_tfrecord.features.pin import describe
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.job.fingerprint import storable
 from beam_tfrecord.job.model import TRAIN, Job
-from beam_tfrecord.plan import existing, samples, sizing
+from beam_tfrecord.plan import append_job, append_spec, existing, losses, new_files, samples, sizing
 from beam_tfrecord.plan.columns import Columns, lacking
+from beam_tfrecord.plan.finding import InputFiles, find
 from beam_tfrecord.sources import table
 from beam_tfrecord.sources.table import Found
 from beam_tfrecord.writing import base as bases
 from beam_tfrecord.writing import run_folders
 from beam_tfrecord.writing.base import Base
-from beam_tfrecord.writing.model import RECORD, Plan, Recipe, Site
+from beam_tfrecord.writing.model import RECORD, Addition, Plan, Recipe, Remarks, Site
 
 
 class NothingToDo(NamedTuple):
     """The dataset is as the job would leave it."""
 
     reason: str
+    remarks: Remarks = Remarks()
 
 
 class Handed(NamedTuple):
@@ -64,23 +66,14 @@ def output_of(job: Job) -> str:
     return job.output.path
 
 
-def _find(job: Job, base: Manifest | None, warnings: list[str]) -> list[Found]:
-    """`base` is the dataset that the job appends to."""
-    if not any(job.input.paths_by_split().values()):
-        raise JobError(
-            "no input is given", "name a file, a folder or a glob, or input.paths in the job"
-        )
-    converted = [one.path for one in base.inputs] if base else []
-    return table.find_files(job.input, job.output.path, bool(base), converted, warnings.append)
-
-
-def _fresh(job: Job, found: Sequence[Found]) -> _Basis:
+def _fresh(job: Job, listing: InputFiles) -> _Basis:
+    found = [*listing.tables, *listing.skipped]
     source = table.probe(found, job.input, job.max_record_size)
     if not source.columns:
         names = show_some(storage.display(one.entry.path) for one in found)
         raise DataError(f"the input has no rows{': ' * bool(names)}{names}")
     columns = Columns.of(source)
-    basis = _Basis(job, source, columns, columns.resolve(job))
+    basis = _Basis(job, source, columns, columns.resolve(job), warnings=[*listing.warnings])
     if not basis.spec.fitted:
         basis.fitted = Fitted()
     elif job.fitted_from:
@@ -88,23 +81,6 @@ def _fresh(job: Job, found: Sequence[Found]) -> _Basis:
         if stored is None:
             raise JobError(f"fitted_from: {storage.display(job.fitted_from)} holds no dataset")
         basis.fitted = existing.fitted_in(job.fitted_from, stored, basis.spec)
-    return basis
-
-
-def _continued(given: Job, job: Job, old: Manifest, found: Sequence[Found]) -> _Basis:
-    source = table.probe(found, job.input, job.max_record_size)
-    columns = Columns.from_text(old.source_schema)
-    spec = columns.resolve(job)
-    types = existing.stored_types(old, spec)
-    existing.check_same_features(given, job, spec, types, columns, Columns.of(source))
-    existing.check_related(source.files, spec)
-    fitted = existing.fitted_in(output_of(job), old, spec) if spec.fitted else Fitted()
-    existing.check_same_vocabularies(old, spec, fitted)
-    basis = _Basis(job, source, columns, spec, types, fitted)
-    if new := [name for name in source.columns if name not in columns.types]:
-        basis.warnings.append(
-            f"new columns, which the dataset's spec leaves out: {show_some(new, 20)}"
-        )
     return basis
 
 
@@ -171,7 +147,7 @@ def _plan(basis: _Basis, site: Site, run: int, writes: bool) -> Plan:
         recipe=Recipe(light, spec, columns, types, basis.fitted, cutting.sizes, writes, run=run),
         units=cutting.units,
         inputs=inputs,
-        request=storable(basis.job),
+        request=storable(basis.job.as_given()),
         schema=basis.columns.to_text(),
         estimated_bytes=cutting.estimated_bytes,
         notes=basis.source.notes,
@@ -182,9 +158,8 @@ def _plan(basis: _Basis, site: Site, run: int, writes: bool) -> Plan:
 def plan_scan(job: Job, staging: str | None) -> Plan:
     """The plan of a run that reads all rows to learn their types, and writes no dataset."""
     unfitted = job.model_copy(update={"fitted_from": None})
-    warnings: list[str] = []
-    basis = _fresh(unfitted, _find(job, None, warnings))
-    basis.job, basis.warnings = job, warnings
+    basis = _fresh(unfitted, find(job))
+    basis.job = job
     return _plan(basis, Site(None, staging, ""), run=1, writes=False)
 
 
@@ -198,60 +173,104 @@ def _moved_rows(old: Manifest, job: Job) -> tuple[str, ...]:
     )
 
 
-def _site(job: Job, there: Base, fingerprint: str, has_lock: bool) -> Site:
+def _listing(job: Job, base: Manifest | None, handed: Handed | None) -> InputFiles:
+    if handed:
+        return InputFiles([Found(entry, None) for entry in handed.files], [], {}, [])
+    return find(job, base)
+
+
+def _site(
+    job: Job, there: Base, found: Sequence[Found], handed: Handed | None, has_lock: bool
+) -> Site:
     """A job with `read_file` adopts no earlier work, since its files may have changed."""
+    if handed:
+        return Site(there.output, handed.staging, handed.fingerprint, there.version)
+    base = there.version.digest if there.manifest and job.output.mode == "append" else None
+    fingerprint = existing.fingerprint_of(job, found, base)
     earlier = () if existing.reads_files(job) else there.run_folders
     adopted = tuple(f for f in earlier if run_folders.fingerprint_of(f) == fingerprint)
     staging = run_folders.new(there.output, fingerprint, has_lock)
     return Site(there.output, staging, fingerprint, there.version, adopted)
 
 
+def _plan_afresh(
+    job: Job, there: Base, handed: Handed | None, has_lock: bool
+) -> Plan | NothingToDo:
+    old, listing = there.manifest, _listing(job, None, handed)
+    site = _site(job, there, listing.tables, handed, has_lock)
+    files = [] if handed else listing.tables
+    if old and job.output.mode == "create":
+        with losses.advising(job, old, lambda: files):
+            existing.check_up_to_date(job, old, files, site.fingerprint)
+        return NothingToDo("is up to date", Remarks(warnings=tuple(listing.warnings)))
+    basis = _fresh(job, listing)
+    basis.warnings += [*new_files.twice_over(None, files), *bases.warnings(there)]
+    plan = _plan(basis, site, run=1, writes=True)
+    if not old:
+        return plan
+    return dataclasses.replace(
+        plan,
+        warnings=plan.warnings + _moved_rows(old, plan.job),
+        remarks=Remarks(warnings=tuple(losses.warnings(old, job, basis.spec, files))),
+    )
+
+
+def _plan_append(
+    given: Job, there: Base, old: Manifest, handed: Handed | None, has_lock: bool
+) -> Plan | NothingToDo:
+    append_job.check_same_kind(old, bool(handed and handed.ready))
+    jobs = append_job.job_to_append(given, old)
+    listing = _listing(jobs.now, old, handed)
+    warnings = [*listing.warnings, *new_files.check_empty_paths(old, listing.empty)]
+    existing.check_whole(there.output, old)
+    files = new_files.Sorted(listing.tables, {}, [], [])
+    if not handed:
+        files = new_files.sort_files(old, listing.tables, jobs.now)
+    source = table.probe([*files.new, *listing.skipped], jobs.now.input, jobs.now.max_record_size)
+    kept = append_spec.spec_to_append(given, jobs, old, Columns.of(source))
+    append_spec.check_related(source.files, kept.spec)
+    fitted = existing.fitted_in(there.output, old, kept.spec) if kept.spec.fitted else Fitted()
+    append_spec.check_same_vocabularies(old, kept.spec, fitted)
+    notes = (*files.notes, *source.notes)
+    if not files.new and not handed:
+        return NothingToDo("is up to date: there is no new input", Remarks(notes, tuple(warnings)))
+    warnings += [*files.warnings, *append_job.warnings(given, old)]
+    warnings += new_files.twice_over(old, files.new)
+    if new := [name for name in source.columns if name not in kept.columns.types]:
+        warnings.append(f"new columns, which the dataset's spec leaves out: {show_some(new, 20)}")
+    basis = _Basis(kept.job, source, kept.columns, kept.spec, kept.types, fitted, warnings)
+    site = _site(kept.job, there, files.new, handed, has_lock)
+    afresh = losses.advice(given, old, [] if handed else listing.tables) if kept.only_empty else []
+    only_empty = {key: (append_spec.as_text(given, kept, key), *afresh) for key in kept.only_empty}
+    return dataclasses.replace(
+        _plan(basis, site, run=len(old.runs) + 1, writes=True),
+        request=storable(jobs.lasting),
+        notes=notes,
+        addition=Addition(files.moved, kept.spellings, only_empty),
+    )
+
+
 def plan_conversion(
     given: Job, handed: Handed | None = None, has_lock: bool = False
 ) -> Plan | NothingToDo:
     """Reads, and changes nothing. An unfinished commit must have been finished."""
-    output = output_of(given)
-    there = bases.for_run(output, given.output.mode)
-    old, previous = there.manifest, there.version.digest
-    declared = given
-    if handed and handed.ready:
-        given = Job(features={RECORD: "bytes"}, **_ready_settings(given))
-    base = old if given.output.mode == "append" else None
-    if base:
-        existing.check_same_kind(base, bool(handed and handed.ready))
-    job = existing.job_to_append(given, base) if base else given
-    warnings: list[str] = []
-    if handed:
-        found = [Found(entry, None) for entry in handed.files]
-        site = Site(output, handed.staging, handed.fingerprint, there.version)
+    there = bases.for_run(output_of(given), given.output.mode)
+    job = _for_ready(given) if handed and handed.ready else given
+    if (old := there.manifest) and job.output.mode == "append":
+        with losses.advising(job, old, lambda: [] if handed else find(job, old).tables):
+            plan = _plan_append(job, there, old, handed, has_lock)
     else:
-        found = _find(job, base, warnings)
-        found = existing.new_files(base, found) if base else found
-        fingerprint = existing.fingerprint_of(job, found, previous if base else None)
-        site = _site(job, there, fingerprint, has_lock)
-    if old and given.output.mode == "create":
-        is_same = [run.fingerprint for run in old.runs] == [site.fingerprint]
-        if is_same and not existing.reads_files(job) and existing.is_whole(output, old):
-            return NothingToDo("is up to date")
-        raise existing.occupied(job, old, found, is_same)
-    basis = _continued(given, job, base, found) if base else _fresh(job, found)
-    if base and not found and not handed:
-        return NothingToDo("is up to date: there is no new input")
-    basis.warnings += [*warnings, *existing.twice_over(base, found), *bases.warnings(there)]
-    plan = _plan(basis, site, len(base.runs) + 1 if base else 1, True)
-    return dataclasses.replace(
-        plan,
-        recipe=dataclasses.replace(
-            plan.recipe, ready=declared if handed and handed.ready else None
-        ),
-        inputs=() if handed else plan.inputs,
-        warnings=plan.warnings + (_moved_rows(old, plan.job) if old else ()),
-    )
+        plan = _plan_afresh(job, there, handed, has_lock)
+    if not handed or isinstance(plan, NothingToDo):
+        return plan
+    recipe = dataclasses.replace(plan.recipe, ready=given if handed.ready else None)
+    return dataclasses.replace(plan, recipe=recipe, inputs=())
 
 
-def _ready_settings(job: Job) -> dict[str, object]:
+def _for_ready(job: Job) -> Job:
     """What of a job applies to records that are already encoded."""
     if job.group or (job.split and (job.split.column or job.split.key)):
         raise JobError("ready records have no columns to group or split by; give rows instead")
-    keys = ("split", "output", "max_bad_rows", "max_record_size")
-    return {key: getattr(job, key) for key in keys}
+    record = Job(features={RECORD: "bytes"}).features
+    others = job.model_fields_set - {"split", "output", "max_bad_rows", "max_record_size"}
+    return job.without(*others).model_copy(update={"features": record})

@@ -122,7 +122,12 @@ def _in_datasets(path: str, entries: list[Entry], paths: Paths, folders: Folders
 
 
 def _files_at(
-    path: str, entries: list[Entry], paths: Paths, folders: Folders, missing_ok: bool, warn: Warn
+    path: str,
+    entries: list[Entry],
+    paths: Paths,
+    folders: Folders,
+    empty: dict[str, JobError] | None,
+    warn: Warn,
 ) -> list[Entry]:
     """What one input path gives, without the files of datasets that it has come upon."""
     owners = _in_datasets(path, entries, paths, folders)
@@ -130,11 +135,14 @@ def _files_at(
     is_empty = all(paths.is_bystander(entry.path) for entry in entries)
     for folder in sorted(set(owners.values())):
         is_inside = storage.join(path, "").startswith(storage.join(folder, ""))
-        if is_empty and (is_inside or not missing_ok):
+        if is_empty and (is_inside or empty is None):
             raise datasets.not_a_table(folder)
         warn(f"{storage.display(folder)} is a dataset of TFRecord files; its files are skipped")
-    if is_empty and not missing_ok:
-        raise _nothing_at(path, [entry.path for entry in entries])
+    if is_empty:
+        error = _nothing_at(path, [entry.path for entry in entries])
+        if empty is None:
+            raise error
+        empty[path] = error
     return entries
 
 
@@ -152,7 +160,7 @@ def _part_of(output: str | None, input: Input) -> Callable[[str], bool]:
 def find_files(
     input: Input,
     output: str | None,
-    missing_ok: bool = False,
+    empty: dict[str, JobError] | None = None,
     converted: Collection[str] = (),
     warn: Warn = lambda line: None,
 ) -> list[Found]:
@@ -161,6 +169,7 @@ def find_files(
     Raises rather than leave out rows, or give rows that a table's log has removed.
 
     Args:
+        empty: Takes each path that has no table, with the error that it would otherwise raise.
         converted: The paths that the dataset holds already, for an append.
     """
     paths = Paths(input)
@@ -172,7 +181,7 @@ def find_files(
     for split, path in asked:
         searches[path].refuse_unreadable(lambda p: is_output(p) or paths.is_bystander(p))
         entries = [e for e in searches[path].files if not is_output(e.path)]
-        for entry in _files_at(path, entries, paths, folders, missing_ok, warn):
+        for entry in _files_at(path, entries, paths, folders, empty, warn):
             first = found.setdefault(entry.path, Found(entry, split))
             if first.split != split and not paths.is_bystander(entry.path):
                 raise JobError(

@@ -17,7 +17,8 @@ from beam_tfrecord.job.fingerprint import storable
 from beam_tfrecord.job.model import Csv, Job
 from beam_tfrecord.version import VERSION
 from beam_tfrecord.writing import staging
-from beam_tfrecord.writing.model import Written
+from beam_tfrecord.writing.appending import appended
+from beam_tfrecord.writing.model import Addition, Written
 from beam_tfrecord.writing.presence import Census
 from beam_tfrecord.writing.settle import Progress
 from beam_tfrecord.writing.staging import Staged
@@ -41,6 +42,7 @@ class Outcome:
     part: Manifest  # Of this run alone, with no shards.
     census: Mapping[str, Census]
     small_files: Mapping[str, bytes]
+    addition: Addition
 
 
 def shard_name(job: Job, run: int, split: str, number: int, shards: int) -> str:
@@ -148,7 +150,7 @@ def outcome(progress: Progress, results: Sequence[Written]) -> Outcome:
         rows=rows,
         splits={},
         inputs=inputs_of(progress),
-        job=storable(pinned_job(progress)),
+        job=storable(pinned_job(progress).as_given()),
         request=plan.request,
         source_schema=plan.schema,
         columns=inference.to_json(recipe.spec, recipe.types),
@@ -156,35 +158,11 @@ def outcome(progress: Progress, results: Sequence[Written]) -> Outcome:
         ready_records=recipe.ready is not None,
         runs=(run,),
     )
-    return Outcome(part, census, small_files)
+    return Outcome(part, census, small_files, plan.addition)
 
 
 def _file(made: Made) -> dict[str, Any]:
     return {"file": made.name, "bytes": made.file.size, "crc32c": made.file.crc32c}
-
-
-def _appended(old: Manifest, part: Manifest) -> Manifest:
-    """`part` after `old`. A feature keeps its description once it has had a value."""
-    if old.record_type != part.record_type and part.rows.written:
-        raise DataError(f"cannot append records of type {part.record_type} to {old.record_type}")
-    sections = {s: getattr(old, s) | getattr(part, s) for s in ("features", "feature_lists")}
-    for section, name in sorted(old.written_features()):
-        info = getattr(old, section)[name]
-        if sections[section][name].type != info.type:
-            raise DataError(f"the feature {show(name)} is {info.type} in the dataset to append to")
-        sections[section][name] = info
-    rows = {key: getattr(old.rows, key) + getattr(part.rows, key) for key in Rows.model_fields}
-    pinned = {key: part.job[key] for key in ("features", "feature_lists") if key in part.job}
-    return part.model_copy(
-        update={
-            **sections,
-            "record_type": old.record_type,
-            "rows": Rows(**rows),
-            "inputs": old.inputs + part.inputs,
-            "job": old.job | pinned,
-            "runs": old.runs + part.runs,
-        }
-    )
 
 
 def _split(
@@ -219,7 +197,7 @@ def complete(
     result: Outcome, made: Sequence[Made], base: Manifest | None, job: Job, folder: str
 ) -> tuple[Manifest, dict[str, Staged]]:
     """The manifest, on top of `base` for an append, and the staged file of each new name."""
-    whole = _appended(base, result.part) if base else result.part
+    whole = appended(base, result.part, result.addition) if base else result.part
     old_splits = base.splits if base else {}
     shards: dict[str | None, list[Shard]] = {}
     for file in made:

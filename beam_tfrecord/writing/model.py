@@ -1,5 +1,6 @@
 """The values that pass between the stages of a run."""
 
+import logging
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -99,6 +100,34 @@ class Site:
     spare_cores: bool = False
 
 
+class Remarks(NamedTuple):
+    """What to tell the user at once. No manifest stores it, as it says nothing of the content."""
+
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def log(self) -> None:
+        for level, lines in ((logging.INFO, self.notes), (logging.WARNING, self.warnings)):
+            for line in lines:
+                logging.getLogger("beam_tfrecord").log(level, "%s", line)
+
+
+@dataclass(frozen=True)
+class Addition:
+    """What an append must know to put its manifest on top of the dataset's.
+
+    Attributes:
+        moved: The present path of each listed input file that has moved.
+        spellings: The `decimal` or `date_order` of each source, where this run has its own.
+        only_empty: By section and name, the features that records hold only as empty bytes, and
+            the hints for when their values turn out to be of another type.
+    """
+
+    moved: Mapping[str, str] = field(default_factory=dict)
+    spellings: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict)
+    only_empty: Mapping[tuple[str, str], tuple[str, ...]] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Plan:
     """A job cut into units.
@@ -118,6 +147,8 @@ class Plan:
     estimated_bytes: int
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    remarks: Remarks = field(default_factory=Remarks)
+    addition: Addition = field(default_factory=Addition)
 
 
 class BadRow(NamedTuple):

@@ -38,7 +38,7 @@ def test_a_path_that_names_nothing(write, tmp_path, path, message):
     input = Input(paths=tmp_path / path)
     with pytest.raises(JobError, match=message):
         sources.find_files(input, None)
-    assert sources.probe(sources.find_files(input, None, missing_ok=True), input, 100).files == ()
+    assert sources.probe(sources.find_files(input, None, empty={}), input, 100).files == ()
 
 
 def test_what_is_no_table_is_skipped_with_a_note_unless_asked_for(write, tmp_path):

@@ -181,14 +181,9 @@ def test_an_append_keeps_to_the_header_and_refuses_an_unrelated_file(cli, here):
     assert "none of the dataset's columns" in cli("convert 3.parquet -o out --append", status=1).err
 
 
-def test_a_default_or_an_empty_step_fixes_a_blank_columns_type(here):
+def test_a_default_fixes_a_blank_columns_type(here):
     (here / "1.csv").write_text("u,x,y\n1,2,\n")
     (here / "2.csv").write_text("u,x,y\n2,3,4.5\n")
-    for name in ("1.csv", "2.csv"):
-        bt.convert(
-            name, "lists", group={"key": "u"}, feature_lists={"x": {}, "y": {}}, mode="append"
-        )
-    assert bt.Dataset("lists").to_arrow()["y"].to_pylist() == [[None], ["4.5"]]
     bt.convert("1.csv", "filled", features={"y": {"default": 0}})
     with pytest.raises(bt.DataError, match=r'line 2, column "y": "4\.5" is not an int64'):
         bt.convert("2.csv", "filled", mode="append")

@@ -1,0 +1,118 @@
+"""The job of an append: the dataset's own, with what this run may set for itself."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from beam_tfrecord.dataset.manifest import Manifest
+from beam_tfrecord.errors import JobError, set_flag
+from beam_tfrecord.job.draft import Draft
+from beam_tfrecord.job.fingerprint import storable
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.plan.existing import START_AFRESH
+
+SPEC_KEYS = ("features", "feature_lists", "other_columns", "exclude")
+
+Settings = dict[tuple[str, ...], Any]
+
+
+class AppendJob(NamedTuple):
+    """`lasting` goes into the manifest, for later appends. `now` is what this one runs."""
+
+    lasting: Job
+    now: Job
+
+
+def differs(what: str) -> JobError:
+    return JobError(
+        f"cannot append: {what} differs from the dataset's",
+        "to use what the dataset has stored, leave it out of the job",
+        START_AFRESH,
+    )
+
+
+def has_spec(job: Job) -> bool:
+    return not storable(job).keys().isdisjoint(SPEC_KEYS)
+
+
+def settings_of(keys: Mapping[str, Any]) -> Settings:
+    """Those of a job's keys that an append may give: the dialect, the limits and the output."""
+    return {
+        **{("input", "csv", k): value for k, value in keys.get("input", {}).get("csv", {}).items()},
+        **{("output", key): value for key, value in keys.get("output", {}).items()},
+        **{(key,): keys[key] for key in ("max_bad_rows", "max_record_size") if key in keys},
+    }
+
+
+def _with(draft: Draft, settings: Settings) -> Draft:
+    for path, value in settings.items():
+        draft.set(path, value)
+    return draft
+
+
+def stuck_settings(old: Manifest) -> Settings:
+    """What appends by 1.0.0 left in `request`. The manifest's `job` is still the first run's."""
+    first = settings_of(old.job)
+    return {
+        key: value for key, value in settings_of(old.request).items() if first.get(key) != value
+    }
+
+
+def stored_job(old: Manifest) -> Job:
+    """The job that made the dataset, with its split key."""
+    stuck = stuck_settings(old)
+    # Of the dialect, the first run's job also holds what was detected, which binds no later file.
+    given_at_first = {
+        key: value
+        for key, value in settings_of(old.job).items()
+        if key[0] != "input" or key[-1] == "null_values"
+    }
+    draft = Draft().update(old.request | {"split": old.job.get("split")})
+    return _with(_with(draft, dict.fromkeys(stuck)), given_at_first).finish()
+
+
+def _check_agrees(given: Job, stored: Job) -> None:
+    if stored.output.tfds:
+        raise JobError("cannot append: TFDS would not find the new shards", START_AFRESH)
+    split = given.split
+    if split and split.fractions and not split.key and stored.split:
+        split = split.model_copy(update={"key": stored.split.key})
+    if split and split != stored.split:
+        raise differs("split")
+    for key in ("group", "fitted_from"):
+        if getattr(given, key) not in (None, getattr(stored, key)):
+            raise differs(key)
+    paths, stored_paths = given.input.paths, stored.input.paths
+    if paths and stored_paths and type(paths) is not type(stored_paths):
+        raise differs("naming splits in input.paths")
+    for key in ("compression", "index", "tfds"):
+        is_given = key in given.output.model_fields_set
+        if is_given and getattr(given.output, key) != getattr(stored.output, key):
+            raise differs(f"output.{key}")
+
+
+def job_to_append(given: Job, old: Manifest) -> AppendJob:
+    stored = stored_job(old)
+    _check_agrees(given, stored)
+    # One night's file may be too short to show whether it has a header.
+    naming = {k: v for k, v in settings_of(old.job).items() if k[-1] in ("header", "column_names")}
+    source = {("input", "paths"): given.input.paths, ("input", "format"): given.input.format}
+    lasting = _with(Draft(stored), naming | source).finish()
+    return AppendJob(lasting, _with(Draft(lasting), settings_of(given.to_dict())).finish())
+
+
+def warnings(given: Job, old: Manifest) -> list[str]:
+    stuck = stuck_settings(old).keys() - settings_of(given.to_dict()).keys()
+    return [
+        f"{'.'.join(key)} was given to an earlier append, and no longer holds; to use it again: "
+        + set_flag(".".join(key), value)
+        for key, value in stuck_settings(old).items()
+        if key in stuck
+    ]
+
+
+def check_same_kind(old: Manifest, ready: bool) -> None:
+    if old.ready_records != ready:
+        kinds = ("rows", "ready records")
+        raise JobError(
+            f"cannot append {kinds[ready]} to a dataset that was made of {kinds[not ready]}"
+        )

@@ -1,0 +1,166 @@
+"""What an overwrite loses: the rows of input that it does not have, and the ids of tokens."""
+
+import collections
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from beam_tfrecord import storage
+from beam_tfrecord.dataset import manifest
+from beam_tfrecord.dataset.manifest import Manifest
+from beam_tfrecord.errors import Error, JobError, count, set_flag, show_some
+from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.job.draft import Draft
+from beam_tfrecord.job.fingerprint import storable
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.plan import existing, new_files
+from beam_tfrecord.plan.append_job import SPEC_KEYS, Settings, has_spec, settings_of, stored_job
+from beam_tfrecord.plan.columns import Columns
+from beam_tfrecord.sources.table import Found
+
+_RIVALS = {"num_shards": "shard_size", "shard_size": "num_shards"}
+
+
+def _lost_rows(old: Manifest, found: Sequence[Found], job: Job) -> str | None:
+    absent = new_files.left_out(old, found, job)
+    sizes, lost_sizes = collections.Counter[int](), collections.Counter[int]()
+    for counter, inputs in ((sizes, old.inputs), (lost_sizes, absent)):
+        for one in inputs:
+            counter[one.run] += one.bytes
+    written = {number: run.rows.written for number, run in enumerate(old.runs, 1)}
+    shares = {run: lost_sizes[run] / sizes[run] if sizes[run] else 1 for run in written}
+    if not (lost := sum(rows * shares[run] for run, rows in written.items())):
+        return None
+    origins = []
+    if absent:
+        origins.append(
+            f"those from {count(len(absent), 'file')} that this input lacks "
+            f"({show_some((storage.display(one.path) for one in absent), 3)})"
+        )
+    if any(rows and not sizes[run] for run, rows in written.items()):
+        origins.append("those that a program handed over")
+    about = "" if {*shares.values()} <= {0, 1} else "about "  # Only a run's rows are counted.
+    records = sum(split.records for split in old.splits.values())
+    whole = count(old.rows.written, "record" if records == old.rows.written else "row")
+    return f"{about}{max(round(lost), 1):,} of the dataset's {whole}: {' and '.join(origins)}"
+
+
+def _id_checksums(stored: Manifest) -> dict[tuple[str, str], int | None]:
+    """Of each feature whose ids were fitted, the checksum of its tokens."""
+    checksums = {file.file: file.crc32c for file in stored.files}
+    return {
+        (section, name): checksums.get(entry["file"])
+        for section, entries in stored.fitted.items()
+        for name, entry in entries.items()
+        if "file" in entry and "from_file" not in entry.get("settings", ())
+    }
+
+
+def _spec_of(job: Job, old: Manifest) -> Spec | None:
+    try:
+        return Columns.from_text(old.source_schema).resolve(job)
+    except Error:
+        return None
+
+
+def _renumbered(old: Manifest, job: Job, spec: Spec | None) -> list[str]:
+    other = None
+    with contextlib.suppress(Error, OSError):  # The run itself reports that.
+        other = manifest.load(job.fitted_from) if job.fitted_from else None
+    kept = _id_checksums(other) if other else {}
+    return [
+        key[1]
+        for key, checksum in _id_checksums(old).items()
+        if kept.get(key) != checksum and (spec is None or key in spec.fitted)
+    ]
+
+
+def _can_keep_ids(old: Manifest, job: Job, spec: Spec | None) -> bool:
+    with contextlib.suppress(Error, OSError):
+        return bool(spec and existing.fitted_in(str(job.output.path), old, spec))
+    return False
+
+
+def _flags(settings: Settings) -> str:
+    return "".join(" " + set_flag(".".join(path), value) for path, value in settings.items())
+
+
+def _with_stored(given: Job, old: Manifest) -> tuple[Job, str]:
+    """The job with the stored keys that it leaves out, as an append may, and their flags."""
+    stored, own = storable(stored_job(old)), given.to_dict()
+    taken = {*settings_of(own), *((key,) for key in own)}
+    taken |= {("output", _RIVALS[path[-1]]) for path in taken if path[-1] in _RIVALS}
+    taken |= {(key,) for key in SPEC_KEYS if has_spec(given)}
+    whole: Settings = {(k,): stored[k] for k in (*SPEC_KEYS, "group", "split") if k in stored}
+    job, flags = given.model_copy(update={"output": given.output.without("mode")}), ""
+    for settings in (whole, *({path: value} for path, value in settings_of(stored).items())):
+        draft, left_out = Draft(job), {k: v for k, v in settings.items() if k not in taken}
+        for path, value in left_out.items():
+            draft.set(path, value)
+        with contextlib.suppress(JobError):  # It does not go with a key that was given.
+            job, flags = draft.finish(), flags + _flags(left_out)
+    return job, flags
+
+
+def _keeping(job: Job) -> str:
+    return set_flag("fitted_from", storage.display(str(job.output.path)))
+
+
+def _has_same_rows(old: Manifest, job: Job, found: Sequence[Found]) -> bool:
+    def without_output(keys: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in keys.items() if key != "output"}
+
+    is_same_job = without_output(old.request) == without_output(storable(job.as_given()))
+    return is_same_job and existing.has_only(old, found)
+
+
+def _hints(old: Manifest, job: Job, found: Sequence[Found], flags: str) -> list[str]:
+    lost, spec = _lost_rows(old, found, job), _spec_of(job, old)
+    hints = [f"an overwrite would lose {lost}"] if lost else []
+    if not _has_same_rows(old, job, found) and (names := _renumbered(old, job, spec)):
+        hints.append(f"an overwrite would renumber the ids of {show_some(names)}")
+        if _can_keep_ids(old, job, spec):
+            hints.append(f"to keep the ids: {flags} {_keeping(job)}")
+    return hints
+
+
+def advice(given: Job, old: Manifest, found: Sequence[Found]) -> list[str]:
+    """How to rebuild a dataset that cannot be appended to, and at what cost."""
+    job, flags = _with_stored(given, old)
+    return [
+        f"to build the dataset anew from all its input, in place of --append: --overwrite{flags}",
+        *_hints(old, job, found, f"--overwrite{flags}"),
+    ]
+
+
+@contextlib.contextmanager
+def advising(given: Job, old: Manifest, find: Callable[[], Sequence[Found]]) -> Iterator[None]:
+    """Adds to a refusal that advises an overwrite what that would lose."""
+    try:
+        yield
+    except Error as error:
+        if existing.START_AFRESH in error.hints:
+            hints = [hint for hint in error.hints if hint != existing.START_AFRESH]
+            raise type(error)(error.message, *hints, *advice(given, old, find())) from None
+        if existing.REPLACE in error.hints:
+            hints = _hints(old, given, find(), "--overwrite")
+            raise type(error)(error.message, *error.hints, *hints) from None
+        raise
+
+
+def warnings(old: Manifest, job: Job, spec: Spec, found: Sequence[Found]) -> list[str]:
+    """For an overwrite, before it starts. Rows that a program hands over have no `found`."""
+    replaces_like = not found and not old.inputs and len(old.runs) == 1
+    lost = None if replaces_like else _lost_rows(old, found, job)
+    said = [f"this overwrite loses {lost}"] if lost else []
+    if _has_same_rows(old, job, found):
+        return said
+    flags, verb, wanted = "", "renumbers", spec if has_spec(job) else None
+    if not wanted and _id_checksums(old):  # The command of an append, which left the features out.
+        (job, flags), verb = _with_stored(job, old), "names no features, so it drops"
+        wanted = _spec_of(job, old)
+    if names := _renumbered(old, job, wanted):
+        way = f"; to keep them, stop it before it ends and add:{flags} {_keeping(job)}"
+        way *= _can_keep_ids(old, job, wanted)
+        said.append(f"this overwrite {verb} the ids of {show_some(names)}{way}")
+    return said
