@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from beam_tfrecord.codec.decode import Array, decode
+from beam_tfrecord.codec.decode import Array, Decoded
 from beam_tfrecord.dataset import arrays, stream
 from beam_tfrecord.dataset.catalog import Split
+from beam_tfrecord.dataset.decoding import Decoding
 from beam_tfrecord.errors import JobError, show, suggest
 
 
@@ -69,22 +70,21 @@ class Batching:
                 chunks = stream.in_order(files, spans)
             yield from stream.regroup(chunks, self.batch_size)
 
-    def _convert(self, size: int | None, chunk: stream.Chunk) -> Iterator[tuple[Any, ...]]:
-        records = len(chunk.origins)
-        bounds = [*range(0, records, size or records), records]
-        with stream.locating(self.split.files, chunk):
-            decoded = decode(chunk.framed())
-            columns = [
-                arrays.to_batches(field, decoded, self.fill.get(field.name), bounds)
-                for field in self.split.fields
-            ]
+    def _convert(self, size: int | None, decoded: Decoded) -> Iterator[tuple[Any, ...]]:
+        bounds = [*range(0, decoded.records, size or decoded.records), decoded.records]
+        columns = [
+            arrays.to_batches(field, decoded, self.fill.get(field.name), bounds)
+            for field in self.split.fields
+        ]
         return zip(np.diff(bounds), *columns, strict=True)
 
     def read(
         self, size: int | None, first_epoch: int = 0
     ) -> Generator[tuple[Any, ...], None, None]:
         """The number of records and each field's array, for `size` records or several batches."""
-        chunks = stream.map_ahead(functools.partial(self._convert, size), self._chunks(first_epoch))
+        split, convert = self.split, functools.partial(self._convert, size)
+        decoding = Decoding(split.files, split.fields, convert, multiple=self.batch_size)
+        chunks = decoding.of_all(self._chunks(first_epoch))
         with contextlib.closing(chunks):
             yield from itertools.chain.from_iterable(chunks)
 

@@ -12,12 +12,15 @@ import pyarrow.parquet as pq
 from beam_tfrecord import storage
 from beam_tfrecord.codec.decode import Decoded
 from beam_tfrecord.dataset import plain, tables
-from beam_tfrecord.dataset.catalog import Catalog, read_decoded
+from beam_tfrecord.dataset.catalog import Catalog
+from beam_tfrecord.dataset.decoding import Decoding
 from beam_tfrecord.dataset.fields import Field
 from beam_tfrecord.dataset.manifest import MANIFEST
 from beam_tfrecord.errors import DataError, JobError
 
-_ROW_GROUP_BYTES = 64 << 20
+_ROW_GROUP_BYTES = (64 << 20, 128 << 20)
+# Arrow keeps over 1 kB for each column of each row group until the end, so wide tables need fewer.
+_ROW_GROUP_BYTES_A_COLUMN = 1 << 17
 
 
 def _repeated(text: str, times: int) -> pa.Array:
@@ -39,16 +42,19 @@ def _loosened(array: pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(tables.from_numpy(offsets), values, mask=array.is_null())
 
 
-def _row_groups(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+def _write_row_groups(writer: pq.ParquetWriter, batches: Iterator[pa.RecordBatch]) -> None:
+    least, most = _ROW_GROUP_BYTES
+    wanted_bytes = min(max(least, _ROW_GROUP_BYTES_A_COLUMN * len(writer.schema)), most)
     held, held_bytes = [], 0
     for batch in batches:
         held.append(batch)
         held_bytes += batch.nbytes
-        if held_bytes >= _ROW_GROUP_BYTES:
-            yield pa.Table.from_batches(held)
+        del batch  # Or it would outlive its row group.
+        if held_bytes >= wanted_bytes:
+            writer.write_table(pa.Table.from_batches(held))
             held, held_bytes = [], 0
     if held:
-        yield pa.Table.from_batches(held)
+        writer.write_table(pa.Table.from_batches(held))
 
 
 def _write_parquet(
@@ -65,9 +71,8 @@ def _write_parquet(
 
     with pq.ParquetWriter(out, convert("", Decoded(0, False, {}, {})).schema) as writer:
         for name in splits:
-            batches = read_decoded(catalog.split(name).files, functools.partial(convert, name))
-            for table in _row_groups(batches):
-                writer.write_table(table)
+            own = Decoding(catalog.split(name).files, fields, functools.partial(convert, name))
+            _write_row_groups(writer, own.in_order())
 
 
 def _write_json_lines(
@@ -75,9 +80,7 @@ def _write_json_lines(
 ) -> None:
     for name in splits:
         extra = {tag: name} if tag else {}
-        for rows in read_decoded(
-            catalog.split(name).files, functools.partial(plain.to_rows, fields)
-        ):
+        for rows in plain.as_rows(catalog.split(name).files, fields).in_order():
             out.write("".join(plain.to_json(row | extra) + "\n" for row in rows).encode())
 
 

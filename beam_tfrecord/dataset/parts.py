@@ -1,5 +1,7 @@
 """A dataset in parts that workers read on their own, as dicts."""
 
+import functools
+import itertools
 import json
 import zlib
 from collections.abc import Iterator
@@ -8,9 +10,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from beam_tfrecord import storage
-from beam_tfrecord.codec.decode import Array, Texts, decode
+from beam_tfrecord.codec.decode import Array, Texts
 from beam_tfrecord.dataset import stream, tables
 from beam_tfrecord.dataset.catalog import open_catalog
+from beam_tfrecord.dataset.decoding import OBJECT_BYTES, Decoding
 from beam_tfrecord.dataset.fields import Field
 from beam_tfrecord.dataset.files import RecordFile
 from beam_tfrecord.errors import DataError
@@ -53,9 +56,9 @@ def read_dicts(part: Part) -> Iterator[dict[str, Any]]:
         Field(name, key, FeatureInfo(**info), is_list)
         for name, key, info, is_list in json.loads(zlib.decompress(part.fields))
     ]
-    for chunk in stream.in_order([part.file]):
-        with stream.locating([part.file], chunk):
-            batch = tables.to_batch(fields, decode(chunk.framed()), _python_leaves)
+    convert = functools.partial(tables.to_batch, fields, leaves=_python_leaves)
+    decoding = Decoding([part.file], fields, convert, OBJECT_BYTES)
+    for batch in itertools.chain.from_iterable(map(decoding.of, stream.in_order([part.file]))):
         try:
             rows = batch.to_pylist()
         except OverflowError:

@@ -1,6 +1,7 @@
 """Records as the plain values of JSON, for `head` and for export to JSON lines."""
 
 import base64
+import functools
 import json
 import math
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,7 @@ import pyarrow as pa
 from beam_tfrecord.codec.decode import Array, BadRecord, Decoded, Texts, decode
 from beam_tfrecord.dataset import stream, tables
 from beam_tfrecord.dataset.catalog import Catalog, name_fields
+from beam_tfrecord.dataset.decoding import OBJECT_BYTES, Decoding
 from beam_tfrecord.dataset.fields import Field
 from beam_tfrecord.dataset.files import RecordFile
 from beam_tfrecord.features.description import FeatureInfo
@@ -72,6 +74,10 @@ def to_rows(fields: Sequence[Field], decoded: Decoded) -> list[Row]:
     return rows
 
 
+def as_rows(files: Sequence[RecordFile], fields: Sequence[Field]) -> Decoding[list[Row]]:
+    return Decoding(files, fields, functools.partial(to_rows, fields), OBJECT_BYTES)
+
+
 def to_json(value: Any, indent: int | None = None) -> str:
     """JSON in which text is readable, but nothing that a terminal would act on or hide is left."""
     text = json.dumps(value, ensure_ascii=False, allow_nan=False, indent=indent)
@@ -86,8 +92,15 @@ def _as_stored(decoded: Decoded) -> list[Row]:
         {key: FeatureInfo(type=column.kind or "bytes") for key, column in section.items()}
         for section in (decoded.features, decoded.feature_lists)
     )
-    rows = to_rows(name_fields(features, feature_lists), decoded)
-    return [{name: value for name, value in row.items() if value is not None} for row in rows]
+    rows: list[Row] = [{} for _ in range(decoded.records)]
+    for field in name_fields(features, feature_lists):
+        column = (decoded.feature_lists if field.is_list else decoded.features)[field.key]
+        # As if there were only the records that have the key, so the others cost nothing.
+        own = {field.key: column._replace(rows=np.arange(len(column.rows)))}
+        values = tables.to_column(field, Decoded(len(column.rows), False, own, own), _leaves)
+        for row, value in zip(column.rows.tolist(), values.to_pylist(), strict=True):
+            rows[row][field.name] = plain(value)
+    return rows
 
 
 def _foreign_rows(files: Sequence[RecordFile], chunk: stream.Chunk) -> Iterator[Row]:
@@ -116,8 +129,7 @@ def first_rows(catalog: Catalog, split: str | None, limit: int | None) -> Iterat
             if catalog.manifest is None:
                 yield from ((name, row) for row in _foreign_rows(files, chunk))
             else:
-                with stream.locating(files, chunk):
-                    rows = to_rows(catalog.split(name).fields, decode(chunk.framed()))
-                yield from ((name, row) for row in rows)
+                decoding = as_rows(files, catalog.split(name).fields)
+                yield from ((name, row) for rows in decoding.of(chunk) for row in rows)
             if left is not None and (left := left - len(chunk.origins)) == 0:
                 return
