@@ -50,7 +50,11 @@ class Decoder:
         dictionaries: The leaves that are read as dictionaries.
     """
 
-    def __init__(self, file: OpenFile, groups: list[int], chosen: Mapping[int, Leaf]) -> None:
+    def __init__(
+        self, file: OpenFile, groups: list[int], chosen: Mapping[int, Leaf], threads: bool = False
+    ) -> None:
+        self._threads = threads
+        self._decoded: Iterator[Rows] | None = None
         self._file = file
         self._groups = groups
         self._chosen = chosen
@@ -73,12 +77,18 @@ class Decoder:
             if leaf.declared and any(_may_have_nulls(group.column(index)) for group in found)
         ]
 
-    def set_step(self, rows: int) -> None:
-        """Sets the size of the batches to come."""
+    def take(self, step: int) -> Rows | None:
+        """The next `step` rows, or those that are left; None at the end."""
         for reader in self._readers:
-            reader.set_batch_size(rows)
+            reader.set_batch_size(step)
+        self._decoded = self._decoded or self._decode(step, self._threads)
+        return next((rows for rows in self._decoded if rows.size), None)
 
-    def decode(self, step: int, threads: bool) -> Iterator[Rows]:
+    def close(self) -> None:
+        """Frees the readers' buffers, which would else wait for the garbage collector."""
+        self._decoded, self._readers = iter(()), []
+
+    def _decode(self, step: int, threads: bool) -> Iterator[Rows]:
         metadata = plain = self._file.metadata
         if self._loose:
             plain = footer.without_arrow_types(self._file.tail)

@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, count, show
 from beam_tfrecord.sources.model import Batch, Report, Segment, UnparsedRow
-from beam_tfrecord.sources.parquet import footer, sizes
+from beam_tfrecord.sources.parquet import footer
 from beam_tfrecord.sources.parquet.decoding import Decoder, OpenFile, Rows
 from beam_tfrecord.sources.parquet.leaves import Leaf
+from beam_tfrecord.sources.parquet.stepping import Stepper
 
 _MOST_ROWS = 1 << 17
 _TRIAL_ROWS = 16
@@ -30,7 +31,6 @@ class ParquetReader:
         self._batch_bytes = max(batch_bytes, 1)
         self._rows_read = 0
         self._row_bytes: float | None = None  # In the latest batch.
-        self._longest: sizes.Longest = {}
         self._complete = False
 
     def report(self) -> Report:
@@ -61,9 +61,8 @@ class ParquetReader:
         groups = range(metadata.num_row_groups)[segment.start : segment.end]
         total_rows = sum(metadata.row_group(group).num_rows for group in groups)
         for run in self._runs(metadata, groups):
-            self._longest.clear()
             for rows in self._read_run(file, run, chosen, threads):
-                yield from self._divide(*rows, total_rows)
+                yield self._batch(*rows, total_rows)
         if self._rows_read != total_rows:
             raise DataError(
                 f"{storage.display(segment.path)}: damaged: row groups that should hold "
@@ -93,12 +92,15 @@ class ParquetReader:
             for start in range(0, total, _MOST_ROWS):
                 yield Rows({}, min(_MOST_ROWS, total - start), {})
             return
-        decoder = Decoder(file, run, chosen)
+        decoder = Decoder(file, run, chosen, threads)
         mean_row_bytes = sum(map(footer.decoded_bytes, decoder.chunks.values())) / decoder.rows
         plain = [decoder.chunks[index] for index in set(chosen) - set(decoder.dictionaries)]
-        for rows in decoder.decode(self._first_step(plain, total, mean_row_bytes), threads):
-            yield rows
-            decoder.set_step(self._step(mean_row_bytes))
+        step = self._first_step(plain, total, mean_row_bytes)
+        with contextlib.closing(Stepper(file, run, chosen, decoder, self._batch_bytes)) as stepper:
+            while taken := stepper.take(step):
+                parts, self._row_bytes = taken
+                yield from parts
+                step = self._step(mean_row_bytes)
 
     def _step(self, mean_row_bytes: float) -> int:
         row_bytes = max(mean_row_bytes, self._row_bytes or 0, 1)
@@ -118,29 +120,20 @@ class ParquetReader:
         )
         return min(step, _TRIAL_ROWS) if unsure else step
 
-    def _divide(
+    def _batch(
         self, columns: dict[str, pa.Array], rows: int, bad: dict[int, str], total_rows: int
-    ) -> Iterator[Batch]:
+    ) -> Batch:
         first = self._rows_read
         self._rows_read += rows
-        if not rows:
-            return
-        parts, size = sizes.divide(columns.values(), rows, self._batch_bytes, self._longest)
-        self._row_bytes = size / rows
-        for part in parts:
-            lines = np.arange(first + part.start, first + part.stop)
-            arrays = columns
-            if len(parts) > 1:
-                arrays = {name: a.slice(part.start, len(part)) for name, a in columns.items()}
-            unparsed = tuple(_out_of_range(first + r, bad[r]) for r in sorted(bad) if r in part)
-            if unparsed:
-                lines = np.setdiff1d(lines, [row.line for row in unparsed])
-                buffers = [None, pa.py_buffer(lines - first - part.start)]
-                kept = pa.Array.from_buffers(pa.int64(), len(lines), buffers)
-                arrays = {name: array.take(kept) for name, array in arrays.items()}
-            done = min(1.0, (first + part.stop) / total_rows)
-            path = self._segment.path
-            yield Batch(arrays, len(lines), path, lines.copy, unparsed=unparsed, done=done)
+        lines = np.arange(first, first + rows)
+        unparsed = tuple(_out_of_range(first + row, bad[row]) for row in sorted(bad))
+        if unparsed:
+            lines = np.setdiff1d(lines, [row.line for row in unparsed])
+            buffers = [None, pa.py_buffer(lines - first)]
+            kept = pa.Array.from_buffers(pa.int64(), len(lines), buffers)
+            columns = {name: array.take(kept) for name, array in columns.items()}
+        done, path = min(1.0, self._rows_read / total_rows), self._segment.path
+        return Batch(columns, len(lines), path, lines.copy, unparsed=unparsed, done=done)
 
 
 def _out_of_range(row: int, column: str) -> UnparsedRow:
