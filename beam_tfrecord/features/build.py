@@ -12,11 +12,11 @@ from beam_tfrecord.features import forms as f
 from beam_tfrecord.features.cells import Cast
 from beam_tfrecord.features.evidence import Types
 from beam_tfrecord.features.faults import Fault
-from beam_tfrecord.features.files import portions
 from beam_tfrecord.features.fit import Fitted
 from beam_tfrecord.features.making import Making
 from beam_tfrecord.features.nested import Nested
 from beam_tfrecord.features.plan import plan_of, read
+from beam_tfrecord.features.portioning import portions
 from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.features.table import Table
@@ -74,6 +74,8 @@ def _surveyed(recipe: Recipe, column: Nested) -> Nested:
 
 def build(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Built:
     """With no `fitted`, the features that need it are surveyed and not made."""
+    if batch.within and not batch.within.start:  # Every slice is read as the whole would be.
+        types = read(spec, types, batch.within.whole).types
     table = read(spec, types, batch)
     plan = plan_of(spec, table.types)
     if table.types is not types:

@@ -1,11 +1,10 @@
 """`read_file`: the content of the files that cells name."""
 
-import dataclasses
 import errno
 import functools
 import os
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
@@ -118,7 +117,8 @@ def _in_parallel(
         return list(pool.map(function, items))
 
 
-def _row_sizes(spec: Spec, batch: Batch) -> arrays.Indexes:
+def row_sizes(spec: Spec, batch: Batch) -> arrays.Indexes:
+    """The bytes of the files that each row names."""
     table, sizes = Table(spec, Types(), batch), np.zeros(batch.rows, np.int64)
     for _, resolved in spec.everything():
         if not resolved.feature.read_file or not resolved.has_values:
@@ -136,30 +136,3 @@ def _row_sizes(spec: Spec, batch: Batch) -> arrays.Indexes:
             if (valid := column.valid) is not None:
                 sizes[~valid] += spare
     return sizes
-
-
-def _slice(batch: Batch, lines: arrays.Indexes, start: int, end: int) -> Batch:
-    first = lines[start] if start else -1
-    last = lines[end] if end < batch.rows else np.inf
-    return dataclasses.replace(
-        batch,
-        columns={name: array[start:end] for name, array in batch.columns.items()},
-        rows=end - start,
-        lines=lambda: lines[start:end],
-        unparsed=tuple(row for row in batch.unparsed if first <= row.line < last),
-        done=batch.done * float(min(last / (lines[-1] + 1), 1)),
-    )
-
-
-def portions(spec: Spec, batch: Batch, limit_bytes: int) -> Iterator[Batch]:
-    """The batch; with `read_file`, in slices whose files have about `limit_bytes` together."""
-    ends = _row_sizes(spec, batch).cumsum() if spec.reads_files and batch.rows else None
-    if ends is None or ends[-1] <= limit_bytes:
-        yield batch
-        return
-    start, lines = 0, batch.lines()
-    while start < batch.rows:
-        before = ends[start - 1] if start else 0
-        end = max(int(ends.searchsorted(before + limit_bytes, "right")), start + 1)
-        yield _slice(batch, lines, start, end)
-        start = end

@@ -120,9 +120,10 @@ class Tally:
             key: _Moments() for key, each in self._resolved.items() if each.feature.scale
         }
         self._counts = {key: _Counts() for key in self._resolved if key not in self._moments}
+        self._numbers: dict[tuple[str, str], list[pa.Array]] = {}  # Of the batch so far.
 
     def add(self, built: Built, rows: Mask | None) -> None:
-        """Counts these rows of a surveyed batch; None stands for all."""
+        """Counts these rows of a surveyed batch, or of a slice of one; None stands for all."""
         for key, column in built.surveyed.items():
             leaf = column.leaf
             if rows is not None:
@@ -130,13 +131,22 @@ class Tally:
             if not len(leaf := leaf.drop_null()):
                 continue
             if key in self._moments:
-                self._moments[key] = self._moments[key].join(_Moments.of(leaf))
+                self._numbers.setdefault(key, []).append(leaf)
             else:
                 tokens, counts = pc.value_counts(leaf).flatten()
                 self._counts[key].add(arrays.as_binary(tokens), arrays.to_numpy(counts))
                 self._counts[key].are_integers |= pa.types.is_integer(leaf.type)
 
+    def end_batch(self) -> None:
+        """Moments are taken of a whole batch, as their last bits follow the order of sums."""
+        for key, leaves in self._numbers.items():
+            whole = leaves[0] if len(leaves) == 1 else pa.concat_arrays(leaves)
+            self._moments[key] = self._moments[key].join(_Moments.of(whole))
+        self._numbers = {}
+
     def merge(self, other: "Tally") -> None:
+        self.end_batch()
+        other.end_batch()
         for key, moments in other._moments.items():
             self._moments[key] = self._moments[key].join(moments)
         for key, counts in other._counts.items():
@@ -145,6 +155,7 @@ class Tally:
 
     def to_bytes(self) -> bytes:
         """An Arrow stream with a batch for each counted feature, and the rest as metadata."""
+        self.end_batch()
         rest = [list(self._moments.values()), [each.are_integers for each in self._counts.values()]]
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, _SCHEMA.with_metadata({"tally": json.dumps(rest)})) as stream:
@@ -165,6 +176,7 @@ class Tally:
         return tally
 
     def finish(self) -> Fitted:
+        self.end_batch()
         fitted = Fitted()
         for key, resolved in self._resolved.items():
             if key in self._moments:

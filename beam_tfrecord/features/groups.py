@@ -106,7 +106,7 @@ def _sorted(group: Group, table: pa.Table) -> tuple[pa.RecordBatch, Rows]:
     return batch, np.concatenate([[0], np.flatnonzero(new_key) + 1, [len(batch)]])
 
 
-def _describe_key(group: Group, batch: pa.RecordBatch, row: int) -> str:
+def describe_key(group: Group, batch: pa.RecordBatch, row: int) -> str:
     def value(name: str) -> object:
         cell = batch[f"key:{name}"].slice(row, 1)
         return (cell.cast(pa.string()) if pa.types.is_temporal(cell.type) else cell)[0].as_py()
@@ -123,7 +123,7 @@ def _context(group: Group, spec: Spec, batch: pa.RecordBatch, edges: Rows) -> di
             varies = _differs(encode(len(values), {"": values}).records()).copy()
             varies[edges[1:-1] - 1] = False
             if varies.any():
-                where = _describe_key(group, batch, int(varies.argmax()))
+                where = describe_key(group, batch, int(varies.argmax()))
                 raise DataError(
                     f"the context feature {show(name)} varies within the group {where}",
                     "to take the first step's value: " + resolved.flag(take="first"),
@@ -143,6 +143,18 @@ def _kept(group: Group, edges: Rows) -> tuple[Rows | None, Rows]:
     starts = edges[:-1] if group.keep == "first" else edges[1:] - lengths
     kept_edges = np.concatenate([[0], lengths.cumsum()])
     return np.repeat(starts - kept_edges[:-1], lengths) + np.arange(kept_edges[-1]), kept_edges
+
+
+def thinned(group: Group, spec: Spec, table: pa.Table) -> pa.Table:
+    """The events that `max_steps` keeps, and each group's first and last, which give its context.
+
+    Whatever events come later, these make the same records as all of `table` would.
+    """
+    batch, edges = _sorted(group, table)
+    _context(group, spec, batch, edges)  # One that varies may do so only in rows that go.
+    if (rows := _kept(group, edges)[0]) is not None:
+        batch = batch.take(arrays.from_numpy(np.union1d(rows, [edges[:-1], edges[1:] - 1])))
+    return pa.Table.from_batches([batch])
 
 
 def collapse(
@@ -177,5 +189,5 @@ def _records(
         feature_lists=feature_lists,
         hashes=arrays.to_numpy(batch[HASH])[edges[:-1]],
         dropped_steps=int(edges[-1] - kept_edges[-1]),
-        key=lambda record: _describe_key(group, batch, int(edges[record])),
+        key=lambda record: describe_key(group, batch, int(edges[record])),
     )

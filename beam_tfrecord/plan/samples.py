@@ -1,18 +1,17 @@
 """Learns the likely types and the size of the output from the first rows of a few files."""
 
 import collections
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
-
 from beam_tfrecord import storage
 from beam_tfrecord.codec.encode import encode
+from beam_tfrecord.codec.record_twin import FRAMING_BYTES
 from beam_tfrecord.errors import Error
-from beam_tfrecord.features import arrays, groups, inference
-from beam_tfrecord.features.build import Built, build, portions
+from beam_tfrecord.features import groups, inference, large_groups, portioning
+from beam_tfrecord.features.build import Built, build
 from beam_tfrecord.features.fitting import Fitted, Tally
 from beam_tfrecord.features.inference import Types
 from beam_tfrecord.features.spec import Spec
@@ -26,6 +25,8 @@ _SAMPLE_BYTES = 1 << 20
 _PATH_SAMPLE_BYTES = 1 << 14  # Each row of it may stand for a large file.
 _FILE_SAMPLE_BYTES = 8 << 20
 _USUAL_GROWTH = 3.0
+
+_Slice = tuple[Batch, Built]
 
 
 class Growth(NamedTuple):
@@ -65,34 +66,45 @@ def likely_types(spec: Spec, types: Types, batches: Sequence[Batch]) -> Types:
     return types
 
 
-def _built(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Built:
+def _built(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Iterator[_Slice]:
     """The sample as features; what needs fitting is fitted on the sample itself."""
-    built = build(spec, types, fitted, batch)
-    if fitted is not None:
-        return built
-    tally = Tally(spec)
-    tally.add(built, None)
-    try:
-        return build(spec, types, tally.finish(), batch)
-    except Error:  # Too few values. The estimate does without those features.
-        return built
+    if fitted is None:
+        tally = Tally(spec)
+        for _, built in _slices(spec, types, None, batch):
+            tally.add(built, None)
+        with contextlib.suppress(Error):  # With too few values, those features are left out.
+            own = tally.finish()
+            next(_slices(spec, types, own, batch))
+            fitted = own
+    return _slices(spec, types, fitted, batch)
 
 
-def _sizes(job: Job, rows: int, built: Built) -> tuple[float, float]:
+def _slices(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Iterator[_Slice]:
+    for rows in portioning.by_defaults(spec, batch):
+        built = build(spec, types, fitted, rows)
+        types = built.types
+        yield rows, built
+
+
+def _sizes(job: Job, spec: Spec, split: str | None, slices: Iterable[_Slice]) -> tuple[int, int]:
+    """The bytes of the sample's records, and of its rows in an exchange."""
+    exchanged, with_values = 0, set[str]()
+    step_bytes = collections.Counter[str]()
+    for batch, built in slices:
+        assign(job, spec, batch, built, split)
+        if not job.group:
+            lists = built.feature_lists if job.feature_lists else None
+            exchanged += int(encode(batch.rows, built.features, lists).offsets[-1])
+            continue
+        events = groups.events(job.group, built)
+        exchanged += sum(values.nbytes for values in events.values()) + 16 * batch.rows
+        step_bytes.update(large_groups.step_bytes(events))
+        with_values |= {name for name, values in events.items() if values.null_count < batch.rows}
     if not job.group:
-        lists = built.feature_lists if job.feature_lists else None
-        size = int(encode(rows, built.features, lists).offsets[-1])
-        return size, size
+        return exchanged, exchanged
     # As one group. Short groups cost more, and `max_steps` less; the layout evens that out.
-    edges = arrays.from_numpy(np.array([0, rows]))
-    events = groups.events(job.group, built)
-    steps = {
-        name: pa.LargeListArray.from_arrays(edges, values)
-        for name, values in events.items()
-        if name.startswith("step:") and values.null_count < rows
-    }
-    exchanged = sum(values.nbytes for values in events.values()) + 16 * rows
-    return int(encode(1, {}, steps).offsets[-1]), exchanged
+    lists_bytes = {name: size for name, size in step_bytes.items() if name in with_values}
+    return FRAMING_BYTES + large_groups.record_bytes(lists_bytes), exchanged
 
 
 def growth(
@@ -101,12 +113,10 @@ def growth(
     """By format. Converting the samples also finds what is wrong with the split rule."""
     totals: dict[str, list[float]] = collections.defaultdict(lambda: [0.0, 0.0, 0.0])
     for file, whole, share in samples:
-        batch = next(portions(spec, whole, _FILE_SAMPLE_BYTES))
+        batch = next(portioning.by_files(spec, whole, _FILE_SAMPLE_BYTES))
         if batch.rows and share:
-            built = _built(spec, types, fitted, batch)
-            assign(job, spec, batch, built, file.split)
             scale = whole.rows / batch.rows / share  # From the sample to its file.
-            records, exchanged = _sizes(job, batch.rows, built)
+            records, exchanged = _sizes(job, spec, file.split, _built(spec, types, fitted, batch))
             for place, amount in enumerate((records * scale, exchanged * scale, file.weight)):
                 totals[file.format][place] += amount
     found = {name: Growth(t[0] / t[2], t[1] / t[2]) for name, t in totals.items()}

@@ -21,6 +21,13 @@ class UnparsedRow(NamedTuple):
     hints: tuple[str, ...] = ()
 
 
+class Within(NamedTuple):
+    """The batch of which a slice is some rows, and the first of those."""
+
+    whole: "Batch"
+    start: int
+
+
 @dataclass(frozen=True)
 class Batch:
     """Some rows of one file.
@@ -38,6 +45,7 @@ class Batch:
         delimiter: Of a CSV file. It tells how likely a decimal comma is.
         unparsed: The rows of the same stretch of the file that are not in `columns`.
         done: The share of the segment, 0 to 1, that is read with this batch.
+        within: Of a slice, which must come out as those rows of its batch would have.
     """
 
     columns: Mapping[str, pa.Array]
@@ -49,6 +57,12 @@ class Batch:
     delimiter: str | None = None
     unparsed: tuple[UnparsedRow, ...] = ()
     done: float = 1.0
+    within: Within | None = None
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """Its first row in the whole batch, and the number of rows in that."""
+        return (self.within.start, self.within.whole.rows) if self.within else (0, self.rows)
 
 
 class Found(NamedTuple):

@@ -7,9 +7,9 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from beam_tfrecord.codec.encode import Framed, encode
-from beam_tfrecord.errors import DataError, set_flag
 from beam_tfrecord.features import arrays, groups
 from beam_tfrecord.features.groups import HASH
+from beam_tfrecord.features.large_groups import LargeGroups, too_large
 from beam_tfrecord.features.pin import describe
 from beam_tfrecord.job.model import Group
 from beam_tfrecord.writing import spill
@@ -44,15 +44,8 @@ def _grouped(recipe: Recipe, group: Group, table: pa.Table, census: Census) -> I
         sizes = np.diff(framed.offsets) - FRAME_BYTES
         if sizes.max() > limit:
             record = int((sizes > limit).argmax())
-            fitting = (
-                len(next(iter(records.feature_lists.values()))[record]) * limit // sizes[record]
-            )
-            raise DataError(
-                f"the group {records.key(record)} makes a record of {sizes[record]:,} bytes; "
-                f"max_record_size is {limit:,}",
-                "to keep fewer steps: " + set_flag("group.max_steps", max(int(fitting) // 2, 1)),
-                "or raise max_record_size",
-            )
+            steps_taken = len(next(iter(records.feature_lists.values()))[record])
+            raise too_large(records.key(record), int(sizes[record]), steps_taken, limit)
         census.count(records.count, records.features, records.feature_lists, None)
         yield framed, records.hashes, records.dropped_steps
 
@@ -68,8 +61,9 @@ def write_bucket(
     buckets, parts = recipe.sizes.buckets_of(split)
     own = spill.Range().part(bucket, buckets)
     group, census, dropped_steps = recipe.job.group, Census(), 0
+    large = LargeGroups(group, recipe.spec) if group else None
     with PieceWriter(folder, Packing.of(recipe.job.output), recipe.sizes.block_bytes_of) as writer:
-        for table in spill.portions(blocks, own, folder):
+        for table in spill.portions(blocks, own, folder, large.sift if large else iter):
             watch.advance()
             chunks = _grouped(recipe, group, table, census) if group else _shuffled(table)
             for framed, hashes, dropped in chunks:
@@ -79,4 +73,7 @@ def write_bucket(
                 watch.advance()
             watch.advance(len(table))
             del table, chunks
+        if large:
+            watch.advance(large.dropped_steps)
+            dropped_steps += large.dropped_steps
         return Written(writer.finish(), {split: census}, dropped_steps)

@@ -25,6 +25,7 @@ class Converted:
     Attributes:
         framed: A record for every row, bad ones too; None where rows do not become records.
         masks: The good rows of each split that has any; None stands for all rows.
+        place: As `Batch.place`.
     """
 
     rows: int
@@ -32,6 +33,7 @@ class Converted:
     framed: Framed | None
     masks: dict[str, Mask | None]
     faults: list[Fault]
+    place: tuple[int, int]
 
     def records(self, split: str) -> Framed:
         assert self.framed is not None
@@ -77,4 +79,4 @@ def convert(
     if framed is not None:
         faults += oversize_faults(framed, job.max_record_size)
     masks = assignment.masks(good_rows(batch.rows, faults)) if batch.rows else {}
-    return Converted(batch.rows, built, framed, masks, faults)
+    return Converted(batch.rows, built, framed, masks, faults, batch.place)

@@ -88,6 +88,9 @@ class _Survey(Destination):
             self._tally.add(batch.built, batch.masks[self._split])
             mask = batch.masks[self._split]
             self._census_of(self._split).records += batch.rows if mask is None else int(mask.sum())
+        first_row, all_rows = batch.place
+        if first_row + batch.rows == all_rows:
+            self._tally.end_batch()
 
     def finish(self) -> dict[str, Any]:
         tally = staging.write(self._folder, "tally", self._tally.to_bytes())
@@ -98,22 +101,26 @@ class _Pieces(Destination):
     def _open(self, files: contextlib.ExitStack) -> None:
         packing, sizes = Packing.of(self._recipe.job.output), self._recipe.sizes
         self._writer = files.enter_context(PieceWriter(self._folder, packing, sizes.block_bytes_of))
+        self._start = 0.0  # Of the batch whose slices are coming.
 
     def offset(self) -> int:
         return self._writer.open_bytes()
 
-    def _parts(self, rows: int, start: float, stop: float) -> list[tuple[int, int, int]]:
+    def _parts(self, batch: Converted, start: float, stop: float) -> list[tuple[int, int, int]]:
         """The batch's rows by the part of the unit that they lie in."""
-        parts = self._unit.parts
+        parts, (first_row, all_rows) = self._unit.parts, batch.place
         if (first := min(int(start * parts), parts - 1)) == min(int(stop * parts), parts - 1):
-            return [(first, 0, rows)]
-        shares = start + (np.arange(rows) + 0.5) * ((stop - start) / rows)
+            return [(first, 0, batch.rows)]
+        middles = np.arange(first_row, first_row + batch.rows) + 0.5
+        shares = start + middles * ((stop - start) / all_rows)
         return list(runs(np.minimum(shares * parts, parts - 1).astype(np.int64)))
 
     def add(self, batch: Converted, start: float, stop: float) -> None:
+        if not batch.place[0]:
+            self._start = start
         records = {split: self._counted(batch, split) for split in batch.masks}
         taken = dict.fromkeys(records, 0)
-        for part, first, last in self._parts(batch.rows, start, stop) if records else ():
+        for part, first, last in self._parts(batch, self._start, stop) if records else ():
             for split, mask in batch.masks.items():
                 number = last - first if mask is None else int(np.count_nonzero(mask[first:last]))
                 self._writer.add(part, split, records[split], taken[split], taken[split] + number)

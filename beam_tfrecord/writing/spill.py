@@ -23,11 +23,14 @@ from beam_tfrecord.writing.pieces import runs
 from beam_tfrecord.writing.staging import Sink
 
 RUN_BYTES = 24 << 20
+BLOCK_BYTES = 2 << 20  # At most about this, where a few keys have most of the rows.
 SORT_BYTES = 96 << 20  # A larger bucket is divided again, on its worker's disk.
 MOST_BUCKETS = 1024  # Keeps blocks at some 20 kB, however large the input.
 _SUB_BUCKETS = 64
 
 _ENTRY = np.dtype([("split", "<i4"), ("bucket", "<i4"), ("start", "<i8"), ("size", "<i8")])
+
+Sift = Callable[[Iterable[pa.Table]], Iterator[pa.Table]]
 
 
 class Range(NamedTuple):
@@ -90,22 +93,34 @@ class SpillWriter:
         if self._held_bytes >= RUN_BYTES:
             self._write_run()
 
+    def _by_bucket(
+        self, tables: list[pa.Table], count: int
+    ) -> tuple[pa.RecordBatch, npt.NDArray[np.uint16]]:
+        """Empties `tables`. Gives their rows in order of bucket, and the bucket of each."""
+        table = _join(tables)
+        hashes = arrays.to_numpy(table[HASH].chunk(0))
+        buckets = self._hashes.parts_of(hashes, count).astype(np.uint16)
+        if buckets.min() < buckets.max():
+            order = buckets.argsort(kind="stable")
+            table, buckets = table.take(arrays.from_numpy(order)), buckets[order]
+        (batch,) = table.to_batches()
+        return batch, buckets
+
     def _write_run(self) -> None:
         entries = []
         for number, (split, tables) in enumerate(self._held.items()):
             if not tables:
                 continue
-            table = _join(tables)
-            hashes = arrays.to_numpy(table[HASH].chunk(0))
-            buckets = self._hashes.parts_of(hashes, self._buckets(split)).astype(np.uint16)
-            order = buckets.argsort(kind="stable")
-            (batch,) = table.take(arrays.from_numpy(order)).to_batches()
+            batch, buckets = self._by_bucket(tables, self._buckets(split))
             schema = memoryview(batch.schema.serialize())
-            for bucket, start, stop in runs(buckets[order]):
-                position = self._sink.size
-                self._sink.write(schema)  # With its rows, an Arrow stream of its own.
-                self._sink.write(memoryview(batch.slice(start, stop - start).serialize()))
-                entries.append((number, bucket, position, self._sink.size - position))
+            most_rows = max(len(batch) * BLOCK_BYTES // max(batch.nbytes, 1), 1)
+            for bucket, first, stop in runs(buckets):
+                for start in range(first, stop, most_rows):
+                    block = batch.slice(start, min(most_rows, stop - start))
+                    position = self._sink.size
+                    self._sink.write(schema)  # With its rows, an Arrow stream of its own.
+                    self._sink.write(memoryview(block.serialize()))
+                    entries.append((number, bucket, position, self._sink.size - position))
         self._entries.append(np.array(entries, _ENTRY))
         self._held_bytes = 0
 
@@ -139,44 +154,52 @@ def contents(spill: Spill) -> Iterator[tuple[str, int, bytes]]:
         yield spill.splits[split], bucket, block.to_pybytes()
 
 
-def _has_one_hash(tables: list[pa.Table]) -> bool:
-    bounds = pc.min_max(pa.chunked_array([c for table in tables for c in table[HASH].chunks]))
-    return bool(bounds["min"] == bounds["max"])
-
-
 @contextlib.contextmanager
 def _scratch(folder: str) -> Iterator[str]:
     with tempfile.TemporaryDirectory(dir=None if storage.is_remote(folder) else folder) as scratch:
         yield scratch
 
 
-def portions(blocks: Iterable[bytes | pa.Buffer], hashes: Range, folder: str) -> Iterator[pa.Table]:
-    """A bucket as tables that fit in memory. Each is unsorted, and has the next range of hashes."""
-    tables = map(to_table, blocks)
+def portions(
+    blocks: Iterable[bytes | pa.Buffer], hashes: Range, folder: str, sift: Sift = iter
+) -> Iterator[pa.Table]:
+    """A bucket as tables that fit in memory. Each is unsorted, and has the next range of hashes.
+
+    The rows pass through `sift` on their way, and again whenever the bucket is divided.
+    """
+    tables = sift(map(to_table, blocks))
     held: list[pa.Table] = []
     room = SORT_BYTES
     for table in tables:
         held.append(table)
         room -= table.nbytes
-        if room < 0 and _has_one_hash(held):
-            room = SORT_BYTES  # One group, which cannot be divided.
-        elif room < 0:
-            yield from _divided(held, tables, hashes, folder)
+        if room < 0:
+            yield from _divided(_emptying(held, tables), hashes, folder, sift)
             return
     if held:
         yield _join(held)
 
 
+def _emptying(held: list[pa.Table], rest: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    while held:
+        yield held.pop()
+    yield from rest
+
+
 def _divided(
-    held: list[pa.Table], rest: Iterator[pa.Table], hashes: Range, folder: str
+    tables: Iterator[pa.Table], hashes: Range, folder: str, sift: Sift
 ) -> Iterator[pa.Table]:
     with _scratch(folder) as scratch:
+        least, most = hashes.stop, hashes.start
         with staging.create(scratch, "spill") as sink:
             writer = SpillWriter(sink, lambda _: _SUB_BUCKETS, hashes)
-            while held:
-                writer.add("", held.pop())
-            for table in rest:
+            for table in tables:
                 writer.add("", table)
+                bounds = pc.min_max(table[HASH]).as_py()
+                least, most = min(least, bounds["min"]), max(most, bounds["max"])
             spill = writer.finish()
         for _, bucket, blocks in references(spill):
-            yield from portions(blocks.read(), hashes.part(bucket, _SUB_BUCKETS), folder)
+            if least == most:  # One group, which cannot be divided.
+                yield _join(list(map(to_table, blocks.read())))
+            else:
+                yield from portions(blocks.read(), hashes.part(bucket, _SUB_BUCKETS), folder, sift)
