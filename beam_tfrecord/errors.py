@@ -6,7 +6,7 @@ import json
 import shlex
 from collections.abc import Iterable
 
-_SHOWN_CHARACTERS = 80
+SHOWN_CHARACTERS = 80
 
 
 class Error(Exception):
@@ -58,8 +58,8 @@ def show(value: object) -> str:
     if isinstance(value, bytes):
         value = value.decode("utf-8", "backslashreplace")
     text = str(value)
-    if len(text) > _SHOWN_CHARACTERS:
-        half = _SHOWN_CHARACTERS // 2  # The end of a path says most.
+    if len(text) > SHOWN_CHARACTERS:
+        half = SHOWN_CHARACTERS // 2  # The end of a path says most.
         text = f"{text[:half]}...{text[-half:]}"
     return printable(f'"{text}"' if isinstance(value, str) else text)
 

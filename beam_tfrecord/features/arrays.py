@@ -85,6 +85,13 @@ def from_bytes(values: Sequence[bytes | None]) -> pa.Array:
     return from_offsets(offsets_of(list(map(len, parts))), b"".join(parts), valid)
 
 
+def contents(array: pa.Array) -> pa.Buffer:
+    """The bytes of all the values of a large binary array."""
+    _, bounds, data = array.buffers()
+    offsets = np.frombuffer(bounds, np.int64, len(array) + 1, 8 * array.offset)
+    return data[int(offsets[0]) : int(offsets[-1])]
+
+
 def decoded(array: pa.Array) -> pa.Array:
     """A dictionary's values written out; any other array as it is."""
     if not pa.types.is_dictionary(array.type):
@@ -103,6 +110,13 @@ def as_binary(array: pa.Array) -> pa.Array:
     if not is_bytes(array.type):
         array = array.cast(pa.large_string())
     return array if pa.types.is_large_binary(array.type) else array.cast(pa.large_binary())
+
+
+def take(array: pa.Array, rows: Indexes) -> pa.Array:
+    """Some rows of any array. Arrow cannot take from a view, so that is written out first."""
+    if pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type):
+        array = array.cast(pa.large_binary())
+    return array.take(from_numpy(rows))
 
 
 def with_nulls(array: pa.Array, null: Mask) -> pa.Array:

@@ -229,7 +229,7 @@ def _read(cell: bytes | float | None, want: int, decimal_comma: bool, order: int
     return _number(text, want, decimal_comma) or _time(text, want, order) or (f.TEXT | f.MISFIT, 0)
 
 
-def _cells(column: Column, rows: int) -> Iterator[Any]:
+def cells_of(column: Column, rows: int) -> Iterator[Any]:
     layout, *buffers, first = column
     validity, offsets, data = (b"" if each is None else memoryview(each) for each in buffers)
     for row in range(first, first + rows):
@@ -262,7 +262,7 @@ def scan_cells(
     code = {f.WANT_FLOAT32: "f", f.WANT_FLOAT64: "d"}.get(want, "Q")
     for index, (column, (_, comma, order, refused)) in enumerate(zip(columns, casts, strict=True)):
         union = 0
-        for at, cell in enumerate(_cells(column, rows), index * stride):
+        for at, cell in enumerate(cells_of(column, rows), index * stride):
             form, value = _read(cell, want, comma, order)
             form |= f.MISFIT if form & refused else 0
             valid = not form & (f.NULL | f.NA | f.MISFIT)
@@ -308,7 +308,7 @@ def hash_cells(
     If `canonical`, a cell is hashed by the value that it stands for, and else as it is.
     """
     for column, salt in zip(columns, salts, strict=True):
-        for row, cell in enumerate(_cells(column, rows)):
+        for row, cell in enumerate(cells_of(column, rows)):
             if (key := _key(cell, canonical)) is not None:
                 total = struct.unpack_from("Q", sums, 8 * row)[0] + _mix(key + salt & _MASK)
                 struct.pack_into("Q", sums, 8 * row, total & _MASK)

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from beam_tfrecord.errors import set_flag, show
+from beam_tfrecord.features import arrays, wording
 from beam_tfrecord.features import forms as f
-from beam_tfrecord.features.arrays import Indexes
+from beam_tfrecord.features.arrays import Indexes, Numbers
 from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.features.spec import Spec
 
@@ -33,6 +36,10 @@ class Fault:
 
     Attributes:
         firm: False if they may be good once a column's type has widened.
+        causes: For each of `rows`, or for all, a number. Those with the same number have the same
+            reason, which is then put into words only once. With None, each row has its own.
+        openings: Gives the value that starts the reason, for some places in `rows`. It is no
+            part of what rows with the same cause share.
     """
 
     rows: Indexes
@@ -40,22 +47,66 @@ class Fault:
     firm: bool
     explain: Callable[[int], str]
     hints: Callable[[int], Hints]
+    causes: Numbers | int | None = None
+    openings: Callable[[Indexes], pa.Array] | None = None
+
+    def reasons(self, places: Indexes) -> pa.Array:
+        """What `explain` gives for the rows at these places in `rows`."""
+        causes = np.broadcast_to(self.rows if self.causes is None else self.causes, len(self.rows))
+        openings = self.openings(places) if self.openings else None
+
+        def shared(at: int) -> str:
+            reason = self.explain(int(self.rows[places[at]]))
+            return reason if openings is None else reason[len(openings[at].as_py().decode()) :]
+
+        reasons = by_cause(causes[places], shared)
+        if openings is None:
+            return reasons
+        parts = [wording.Field("", part, ready=True) for part in (openings, reasons)]
+        return wording.rows_of(parts, "", len(places))
 
 
-def fault_at(
-    rows: Indexes,
-    positions: Indexes,
-    column: str,
-    firm: bool,
-    explain: Callable[[int], tuple[str, Hints]],
-) -> Fault:
+def by_cause(causes: Numbers, explain: Callable[[int], str]) -> pa.Array:
+    """A text for each of `causes`. `explain` is asked for the first place that has each."""
+    _, firsts, picks = np.unique(causes, return_index=True, return_inverse=True)
+    texts = arrays.from_bytes([explain(at).encode() for at in firsts.tolist()])
+    return texts.take(arrays.from_numpy(picks))
+
+
+class Why(NamedTuple):
+    """What is wrong with some values of an array.
+
+    Attributes:
+        explain: Gives the reason and the hints for a position.
+        causes: As in `Fault`, for each position in the array.
+        values: The array, if each reason starts by showing its value.
+    """
+
+    explain: Callable[[int], tuple[str, Hints]]
+    causes: Numbers | int | None = 0
+    values: pa.Array | None = None
+
+
+def fault_at(rows: Indexes, positions: Indexes, column: str, firm: bool, why: Why) -> Fault:
     """The rows of the bad values at `positions`, each explained by its first."""
     distinct, first = np.unique(rows, return_index=True)
+    positions, (explain, causes, values) = positions[first], why
 
     def of_row(row: int) -> tuple[str, Hints]:
-        return explain(int(positions[first[distinct.searchsorted(row)]]))
+        return explain(int(positions[distinct.searchsorted(row)]))
 
-    return Fault(distinct, column, firm, lambda row: of_row(row)[0], lambda row: of_row(row)[1])
+    def openings(places: Indexes) -> pa.Array:
+        return wording.shown(arrays.take(values, positions[places]))
+
+    return Fault(
+        distinct,
+        column,
+        firm,
+        lambda row: of_row(row)[0],
+        lambda row: of_row(row)[1],
+        causes[positions] if isinstance(causes, np.ndarray) else causes,
+        None if values is None else openings,
+    )
 
 
 def may_be_marker(cell: str) -> bool:

@@ -1,7 +1,6 @@
 """Makes one feature of a batch: parse, fill, compute, pack."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +12,13 @@ from beam_tfrecord.features import forms as f
 from beam_tfrecord.features.arrays import Indexes, Mask
 from beam_tfrecord.features.cells import Cast
 from beam_tfrecord.features.evidence import Evidence, Witness
-from beam_tfrecord.features.faults import Fault, Hints
+from beam_tfrecord.features.faults import Fault, Hints, Why
 from beam_tfrecord.features.fit import Fit
 from beam_tfrecord.features.nested import Level, Nested
 from beam_tfrecord.features.reading import NUMBERS, TEXTS, TIMES
 from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.features.spec import VALUES, flatten
 from beam_tfrecord.features.table import Table
-
-Explain = Callable[[int], tuple[str, Hints]]
 
 _UNSETTLED = f.MAYBE | f.ORDERED  # Later rows can change the values of these.
 
@@ -48,7 +45,7 @@ class Making:
         marks = 0 if csv.decimal or (stored and stored.decimal) else f.MARKS | f.ADDRESS
         return marks | (0 if csv.date_order or (stored and stored.date_order) else f.ORDERS)
 
-    def _blame(self, rows: Indexes, at: Indexes, source: int, explain: Explain, firm: bool) -> None:
+    def _blame(self, rows: Indexes, at: Indexes, source: int, why: Why, firm: bool) -> None:
         if self._is_bad is None:
             self._is_bad = np.zeros(self._table.batch.rows, bool)
         if (fresh := ~self._is_bad[rows]).any():
@@ -57,9 +54,9 @@ class Making:
             is_inferred = resolved.parse in ("any", "number")
             firm = firm and not (is_inferred and any(k not in stored for k in resolved.sources))
             column = resolved.columns[source]
-            self.faults.append(faults.fault_at(rows[fresh], at[fresh], column, firm, explain))
+            self.faults.append(faults.fault_at(rows[fresh], at[fresh], column, firm, why))
 
-    def _reject(self, bad: Mask | None, explain: Explain, depth: int | None = None) -> None:
+    def _reject(self, bad: Mask | None, why: Why, depth: int | None = None) -> None:
         """Notes the bad entries of the leaf, or of the level at `depth`."""
         if bad is None or not bad.any():
             return
@@ -72,7 +69,7 @@ class Making:
         )
         which = at % len(self._resolved.columns) if depth is None else np.zeros_like(at)
         for source in np.unique(which).tolist():
-            self._blame(rows[which == source], at[which == source], source, explain, firm)
+            self._blame(rows[which == source], at[which == source], source, why, firm)
 
     def _parse(self, source: int, cast: Cast | None) -> Nested:
         recipe, table, time = self._recipe, self._table, self._feature.time
@@ -102,7 +99,7 @@ class Making:
 
             unsettled = (_UNSETTLED | cast.refused) & self._open_spellings(key)
             firm = not (forms[at] & np.uint32(unsettled)).any()
-            self._blame(cells.rows_of(at), at, source, explain, firm)
+            self._blame(cells.rows_of(at), at, source, Why(explain, forms, cells.leaf), firm)
         if recipe.kind == "empty":
             return cells.holding(pa.nulls(len(cells.leaf), pa.large_binary()))
         if recipe.kind not in TIMES:
@@ -118,7 +115,7 @@ class Making:
             def explain(at: int) -> tuple[str, Hints]:
                 return f"{show(arrays.value_at(cells.leaf, at))} is a time that {zone} skipped", ()
 
-            self._blame(cells.rows_of(at), at, source, explain, False)
+            self._blame(cells.rows_of(at), at, source, Why(explain, values=cells.leaf), False)
         if instants.repeated is not None and instants.repeated.any():
             value = arrays.value_at(cells.leaf, int(instants.repeated.argmax()))
             witness = Witness(f.REPEATED_HOUR, value, self._table.batch.path)
@@ -172,7 +169,7 @@ class Making:
                 (),
             )
 
-        self._reject(uneven, explain, 0)
+        self._reject(uneven, Why(explain, lengths), 0)
         leaf = self.items.leaf.filter(arrays.from_numpy(self.items.leaf_mask(~uneven)))
         self._steps = Level(arrays.offsets_of(lengths * ~uneven // size), outer.valid)
         self.items = Nested(leaf, (Level(np.arange(0, len(leaf) + 1, size)),))
@@ -189,7 +186,7 @@ class Making:
     def _require(self) -> None:
         if self._feature.required and (valid := self.items.valid) is not None:
             reason = "the value is missing, and the feature is required"
-            self._reject(~valid, lambda _: (reason, self._default_hint()), 0)
+            self._reject(~valid, Why(lambda _: (reason, self._default_hint())), 0)
 
     def _fill(self) -> None:
         default, shape, items = self._feature.default, self._resolved.shape, self.items
@@ -227,9 +224,9 @@ class Making:
 
         for depth, level in enumerate(self.items.levels):
             if depth and level.valid is not None:
-                self._reject(~level.valid, explain, depth)
+                self._reject(~level.valid, Why(explain), depth)
         if self._is_in_list and (valid := arrays.validity(self.items.leaf)) is not None:
-            self._reject(~valid, explain)
+            self._reject(~valid, Why(explain))
 
     @property
     def _is_in_list(self) -> bool:
@@ -248,7 +245,9 @@ class Making:
                 return f"the list has {found} where the shape {list(shape)} needs {size:,}", ()
 
             self._reject(
-                (lengths != size) & (True if level.valid is None else level.valid), explain, depth
+                (lengths != size) & (True if level.valid is None else level.valid),
+                Why(explain, lengths),
+                depth,
             )
         self.items = self.items.flattened()
 
@@ -275,7 +274,7 @@ class Making:
             change = outcome.change
             return reason, self._resolved.hint(f"{outcome.purpose}:", **change) if change else ()
 
-        self._reject(outcome.bad, explain)
+        self._reject(outcome.bad, Why(explain, values=before))
         self.items = self.items.holding(outcome.values)
 
     def read_files(self, contents: bool) -> None:
@@ -286,7 +285,9 @@ class Making:
         def explain(at: int) -> tuple[str, Hints]:
             return f"{show(arrays.value_at(names, at))} {found[at].problem}", found[at].hints
 
-        self._reject(np.array([each.problem is not None for each in found], bool), explain)
+        self._reject(
+            np.array([each.problem is not None for each in found], bool), Why(explain, None)
+        )
         parts = [each.content for each in found]
         offsets = arrays.offsets_of(list(map(len, parts)))
         self.items = self.items.holding(

@@ -63,7 +63,7 @@ def missing_fault(column: str, values: pa.Array, purpose: str) -> list[Fault]:
     """The rows with no value in a column that every row needs."""
     rows = np.flatnonzero(arrays.to_numpy(pc.is_null(values, nan_is_null=True)))
     reason = f"the value is missing, and {purpose}"
-    return [Fault(rows, column, False, lambda _: reason, lambda _: ())] if len(rows) else []
+    return [Fault(rows, column, False, lambda _: reason, lambda _: (), 0)] if len(rows) else []
 
 
 def _by_value(column: str, values: pa.Array) -> Assignment:
@@ -83,7 +83,7 @@ def _by_value(column: str, values: pa.Array) -> Assignment:
         def explain(row: int) -> str:
             return f"{show(names[codes[row]])} cannot name a split: use letters, digits and _"
 
-        faults.append(Fault(unusable, column, False, explain, lambda _: ()))
+        faults.append(Fault(unusable, column, False, explain, lambda _: (), codes[unusable]))
     return Assignment(tuple(names), index, tuple(faults))
 
 
@@ -126,7 +126,10 @@ def _by_cutoff(spec: Spec, split: Split, values: pa.Array) -> Assignment:
         def explain(row: int) -> str:
             return f"{values.slice(row, 1).cast(pa.string())[0]} is not before any cut-off"
 
-        faults.append(Fault(late, column, False, explain, lambda _: (hint,)))
+        def openings(places: arrays.Indexes) -> pa.Array:
+            return arrays.as_binary(arrays.take(values, late[places]))
+
+        faults.append(Fault(late, column, False, explain, lambda _: (hint,), 0, openings))
         index[late] = -1
     listed = [*(name for name, _ in limits), *filter(None, [split.rest])]
     names = tuple(dict.fromkeys(listed))  # `rest` may repeat a name.

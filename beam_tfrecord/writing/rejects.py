@@ -1,26 +1,21 @@
 """Bad rows: counts them, keeps the first for an error, and sets them all aside."""
 
-import base64
 import itertools
-import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-import pyarrow as pa
 
 from beam_tfrecord import storage
-from beam_tfrecord.dataset.manifest import STAGING
 from beam_tfrecord.errors import DataError, count, show
-from beam_tfrecord.features import arrays
 from beam_tfrecord.features.build import Fault
 from beam_tfrecord.sources.model import Batch
 from beam_tfrecord.sources.table import Segment
-from beam_tfrecord.writing import staging
-from beam_tfrecord.writing.model import BadRow, Unit
-from beam_tfrecord.writing.staging import Sink, Staged
+from beam_tfrecord.writing import rejected_lines
+from beam_tfrecord.writing.model import BadRow
+from beam_tfrecord.writing.staging import Sink
 
 _USUAL_ALLOWANCE = 100
 _MOST_FLAGS = 30
@@ -34,52 +29,6 @@ def good_rows(rows: int, faults: Sequence[Fault]) -> npt.NDArray[np.bool_] | Non
     for fault in faults:
         good[fault.rows] = False
     return good
-
-
-def _json_value(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_json_value(item) for item in value]
-    if isinstance(value, bytes):
-        try:
-            return value.decode()
-        except UnicodeDecodeError:
-            return {"base64": base64.b64encode(value).decode()}
-    is_plain = isinstance(value, str | int | None) or (
-        isinstance(value, float) and math.isfinite(value)
-    )
-    return value if is_plain else str(value)
-
-
-def _printable_type(kind: pa.DataType) -> pa.DataType:
-    """Times as text, since Python cannot hold them all, and text as bytes, in case it is broken."""
-    if hasattr(kind, "value_field"):
-        return pa.large_list(_printable_type(kind.value_type))
-    if pa.types.is_temporal(kind):
-        return pa.large_string()
-    return pa.large_binary() if kind in (pa.string(), pa.large_string()) else kind
-
-
-def _cells(column: pa.Array, rows: pa.Array) -> list[Any]:
-    if pa.types.is_string_view(column.type) or pa.types.is_binary_view(column.type):
-        column = column.cast(pa.large_binary())
-    cells = column.take(rows)
-    return [_json_value(cell) for cell in cells.cast(_printable_type(cells.type)).to_pylist()]
-
-
-def bad_rows(segment: int, batch: Batch, faults: Sequence[Fault]) -> Iterator[tuple[BadRow, Any]]:
-    """Each bad row of the batch with its content, in order, under its first fault."""
-    found: list[tuple[BadRow, Any]] = [
-        (BadRow(segment, row.line, None, row.reason, row.hints), row.text) for row in batch.unparsed
-    ]
-    if faults:
-        first_fault = {row: fault for fault in reversed(faults) for row in fault.rows.tolist()}
-        rows = arrays.from_numpy(np.array(list(first_fault), np.int64))
-        cells = {name: _cells(column, rows) for name, column in batch.columns.items()}
-        lines = batch.lines()
-        for place, (row, fault) in enumerate(first_fault.items()):
-            bad = BadRow(segment, int(lines[row]), fault.column, fault.explain(row), ())
-            found.append((bad, {name: column[place] for name, column in cells.items()}))
-    yield from sorted(found, key=lambda pair: pair[0].line)
 
 
 def _hints(first: Fault, row: int, faults: Sequence[Fault]) -> tuple[str, ...]:
@@ -135,15 +84,14 @@ class Rejects:
 
     def store(self, segment: int, batch: Batch, faults: Sequence[Fault]) -> None:
         self.sink = self.sink or self._open_sink()
-        for bad, content in bad_rows(segment, batch, faults):
-            self.sink.write(json.dumps([*bad[:4], content]).encode() + b"\n")
+        rejected_lines.stage(self.sink, segment, batch, faults)
 
 
 def as_record(
     segment: Segment, line: int, column: str | None, reason: str, row: Any
 ) -> dict[str, Any]:
-    """A bad row as `rejected/*.jsonl` has it. Rows that a program handed over have no file."""
-    path = None if STAGING in segment.path else segment.path
+    """A bad row as `rejected/*.jsonl` has it."""
+    path = rejected_lines.file_of(segment)
     return {"file": path, "line": line, "column": column, "reason": reason, "row": row}
 
 
@@ -158,18 +106,6 @@ def describe(record: Mapping[str, Any], is_parquet: bool | None = None) -> str:
         *([] if column is None else [f"column {show(column)}"]),
     ]
     return f"{', '.join(where)}: {record['reason']}"
-
-
-def publishable(stored: Staged, unit: Unit, first_lines: Sequence[int], folder: str) -> Staged:
-    """The unit's bad rows as users get them, now that the true line numbers are known."""
-    with (
-        storage.open_read(stored.path, stored.size) as lines,
-        staging.create(folder, "rejected", durable=True) as sink,
-    ):
-        for segment, line, *rest in map(json.loads, lines):
-            record = as_record(unit.segments[segment], line + first_lines[segment], *rest)
-            sink.write(json.dumps(record).encode() + b"\n")
-    return sink.staged()
 
 
 def too_many(

@@ -13,7 +13,7 @@ from beam_tfrecord.features import arrays, inference
 from beam_tfrecord.features.typed import rounded_columns, typed
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.sources.rows import Unfit
-from beam_tfrecord.writing import finish, rejects, steps
+from beam_tfrecord.writing import finish, rejected_lines, rejects, steps
 from beam_tfrecord.writing.model import Receipt, Recipe, Site, Unit
 from beam_tfrecord.writing.relay import Deal, Work
 from beam_tfrecord.writing.settle import Progress
@@ -81,10 +81,10 @@ def _batches(
             _LOG.warning(
                 "%s: numbers of 16 digits or more are rounded to float64", printable(where)
             )
-        for bad, content in rejects.bad_rows(number, batch, faults):
-            line = first_lines[number] + bad.line
-            record = rejects.as_record(segment, line, bad.column, bad.reason, None)
-            yield Unfit(content, rejects.describe(record, not segment.dialect))
+        for chunk in rejected_lines.chunks(batch, faults):
+            for line, end in chunk.records():
+                record = rejects.as_record(segment, first_lines[number] + line, **end)
+                yield Unfit(record["row"], rejects.describe(record, not segment.dialect))
         good = rejects.good_rows(batch.rows, faults)
         if len(rows := rows if good is None else rows.filter(arrays.from_numpy(good))):
             yield rows

@@ -18,7 +18,7 @@ from beam_tfrecord.writing import (
     finish,
     inputs,
     layout,
-    rejects,
+    rejected_lines,
     spill,
     staging,
     watch,
@@ -174,7 +174,7 @@ def _shard(site: Site, _: None, order: tuple[Output, str, list[layout.Span]]) ->
 
 def _rejects(site: Site, _: None, order: tuple[str, Staged, Unit, list[int]]) -> list[Made]:
     name, stored, unit, first_lines = order
-    return [Made(name, rejects.publishable(stored, unit, first_lines, _folder(site)))]
+    return [Made(name, rejected_lines.publishable(stored, unit, first_lines, _folder(site)))]
 
 
 class _Ending(NamedTuple):

@@ -13,27 +13,6 @@ static inline uint64_t load_little(const uint8_t *at) {
          (uint64_t)at[7] << 56;
 }
 
-static inline bool is_present(const CellColumn *column, int64_t row) {
-  row += column->first_row;
-  return !column->validity || (column->validity[row >> 3] >> (row & 7) & 1);
-}
-
-static inline bool find_text(const CellColumn *column, int64_t row, CellText *text) {
-  int64_t bounds[2];
-  row += column->first_row;
-  if (column->layout == LAYOUT_TEXT) {
-    int32_t narrow[2];
-    memcpy(narrow, column->offsets + 4 * row, sizeof narrow);
-    bounds[0] = narrow[0];
-    bounds[1] = narrow[1];
-  } else {
-    memcpy(bounds, column->offsets + 8 * row, sizeof bounds);
-  }
-  if (bounds[0] < 0 || bounds[0] > bounds[1] || bounds[1] > column->data_bytes) return false;
-  *text = (CellText){column->data + bounds[0], column->data + bounds[1]};
-  return true;
-}
-
 static uint32_t read_word(CellText text, int want, CellValue *value) {
   static const char *const MISSING[] = {"na",   "n/a",  "null", "nan",      "none", "?",
                                         "\\n",  "#n/a", "#na",  "#n/a n/a", "<na>", "(null)",
@@ -97,8 +76,8 @@ static int64_t scan_short_digits(const CellColumn *shared, int64_t row, int64_t 
     for (int i = 0; i < 8; i++) {
       CellText text;
       uint64_t number;
-      bool present = is_present(&column, row + i);
-      if (!find_text(&column, row + i, &text) || !read_short_digits(&column, text, &number) ||
+      bool present = cell_is_present(&column, row + i);
+      if (!cell_find_text(&column, row + i, &text) || !read_short_digits(&column, text, &number) ||
           present != (text.at != text.end)) {
         return row;
       }
@@ -124,7 +103,7 @@ static int64_t scan_small_doubles(const CellColumn *column, int64_t row, int64_t
     bool small = true, negative_whole = false;
     memcpy(wide, column->data + 8 * (column->first_row + row), sizeof wide);
     for (int i = 0; i < 8; i++) {
-      bool present = is_present(column, row + i);
+      bool present = cell_is_present(column, row + i);
       wide[i] = present ? wide[i] : 0;
       small &= fabs(wide[i]) <= 1 << 24;
       narrow[i] = (float)wide[i];
@@ -155,9 +134,9 @@ int64_t cell_scan(const CellColumn *column, int64_t rows, const CellCast *cast, 
     }
     CellValue value = {0};
     uint32_t form = FORM_NULL;
-    if (is_present(column, row)) {
+    if (cell_is_present(column, row)) {
       CellText text = {NULL, NULL};
-      if (is_text && !find_text(column, row, &text)) return -1;
+      if (is_text && !cell_find_text(column, row, &text)) return -1;
       form = is_text ? read_text(text, cast, &value) : read_typed(column, row, cast->want, &value);
     }
     if (form & cast->refused) form |= FORM_MISFIT;
@@ -224,11 +203,11 @@ int64_t cell_hash(const CellColumn *shared, int64_t rows, bool canonical, uint64
                   uint8_t *sums) {
   const CellColumn column = *shared;
   for (int64_t row = 0; row < rows; row++) {
-    if (!is_present(&column, row)) continue;
+    if (!cell_is_present(&column, row)) continue;
     CellValue key;
     if (column.layout <= LAYOUT_LARGE_TEXT) {
       CellText text;
-      if (!find_text(&column, row, &text)) return -1;
+      if (!cell_find_text(&column, row, &text)) return -1;
       if (!canonical) key.bits = hash_text(text);
       else if (!text_key(&column, text, &key.bits)) continue;
     } else {

@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 enum {
   FORM_NULL = 1 << 0,
@@ -71,6 +72,27 @@ typedef struct {
 typedef struct {
   const uint8_t *at, *end;
 } CellText;
+
+static inline bool cell_is_present(const CellColumn *column, int64_t row) {
+  row += column->first_row;
+  return !column->validity || (column->validity[row >> 3] >> (row & 7) & 1);
+}
+
+static inline bool cell_find_text(const CellColumn *column, int64_t row, CellText *text) {
+  int64_t bounds[2];
+  row += column->first_row;
+  if (column->layout == LAYOUT_TEXT) {
+    int32_t narrow[2];
+    memcpy(narrow, column->offsets + 4 * row, sizeof narrow);
+    bounds[0] = narrow[0];
+    bounds[1] = narrow[1];
+  } else {
+    memcpy(bounds, column->offsets + 8 * row, sizeof bounds);
+  }
+  if (bounds[0] < 0 || bounds[0] > bounds[1] || bounds[1] > column->data_bytes) return false;
+  *text = (CellText){column->data + bounds[0], column->data + bounds[1]};
+  return true;
+}
 
 static inline bool cell_take(CellText *text, char character) {
   if (text->at == text->end || *text->at != (uint8_t)character) return false;

@@ -1,7 +1,9 @@
-/* scan_cells and hash_cells. features/cell_twin.py documents their arguments. */
+/* scan_cells, hash_cells and json_rows. Their twins in features/ document their arguments. */
+#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "cell.h"
+#include "cell_json.h"
 
 #define MOST_ROWS ((Py_ssize_t)1 << (sizeof(Py_ssize_t) * 8 - 6))
 
@@ -171,8 +173,58 @@ static PyObject *hash_cells(PyObject *module, PyObject *arguments) {
   Py_RETURN_NONE;
 }
 
+static CellText text_of(const char *data, Py_ssize_t size) {
+  return (CellText){(const uint8_t *)data, (const uint8_t *)data + size};
+}
+
+static bool read_field(PyObject *source, const CellColumn *column, JsonField *field) {
+  if (!source) return false;
+  if (!PyTuple_Check(source)) return refuse("a field must be a tuple");
+  const char *before;
+  Py_ssize_t size;
+  if (!PyArg_ParseTuple(source, "y#i", &before, &size, &field->style)) return false;
+  field->column = column;
+  field->before = text_of(before, size);
+  bool known = field->style >= 0 && field->style < JSON_STYLES && column->layout != LAYOUT_DOUBLE;
+  return known || refuse("bad field");
+}
+
+static PyObject *json_rows(PyObject *module, PyObject *arguments) {
+  (void)module;
+  PyObject *columns, *sources;
+  const char *after;
+  Py_ssize_t after_size, rows;
+  Py_buffer out, ends;
+  if (!PyArg_ParseTuple(arguments, "O!O!y#nw*w*", &PyList_Type, &columns, &PyList_Type, &sources,
+                        &after, &after_size, &rows, &out, &ends)) {
+    return NULL;
+  }
+  Py_ssize_t count = PyList_Size(columns);
+  Task *tasks = open_tasks(columns, sources, rows);
+  JsonField *fields = tasks ? PyMem_Calloc((size_t)count + 1, sizeof(JsonField)) : NULL;
+  if (tasks && !fields) PyErr_NoMemory();
+  bool ready = fields && (ends.len / 8 >= rows || refuse("an output is too short"));
+  for (Py_ssize_t i = 0; ready && i < count; i++) {
+    ready = read_field(PyList_GetItem(sources, i), &tasks[i].column, &fields[i]);
+  }
+  int64_t size = 0;
+  if (ready) {
+    Py_BEGIN_ALLOW_THREADS
+    size = cell_json(fields, count, text_of(after, after_size), rows, out.buf, out.len, ends.buf);
+    Py_END_ALLOW_THREADS
+    if (size == JSON_NO_ROOM) ready = refuse("an output is too short");
+    if (size == JSON_BAD_OFFSET) ready = refuse("an offset lies outside its column's data");
+  }
+  PyMem_Free(fields);
+  close_tasks(tasks, count);
+  PyBuffer_Release(&out);
+  PyBuffer_Release(&ends);
+  return ready ? PyLong_FromLongLong(size) : NULL;
+}
+
 PyMethodDef cell_methods[] = {
     {"scan_cells", scan_cells, METH_VARARGS, "Casts columns of cells."},
     {"hash_cells", hash_cells, METH_VARARGS, "Adds the hashes of columns of cells to their rows."},
+    {"json_rows", json_rows, METH_VARARGS, "Writes rows of cells as JSON."},
     {NULL, NULL, 0, NULL},
 };

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from beam_tfrecord.codec import backend
@@ -16,8 +17,10 @@ from beam_tfrecord.sources.csv.blocks import Block
 from beam_tfrecord.sources.csv.dialect import Dialect
 from beam_tfrecord.sources.csv.scan import Numbers, telltale, tidy
 from beam_tfrecord.sources.model import Batch, Report, Segment, UnparsedRow
+from beam_tfrecord.sources.unparsed import Unparsed
 
 _SKIPPED = {twin.BLANK: "blank row", twin.COMMENT: "comment line", twin.HEADER: "repeated header"}
+_KINDS = faults.UNDECODABLE + 1
 _TOTALS = re.compile(
     r"""[\s,;|"']*((grand |sub)?total(s|e|es)?|totaal|sum|summe|gesamt|итого|合计|总计|合計|합계)"""
     r""":? *["',;|\t]""",
@@ -36,14 +39,33 @@ def _as_utf8(text: memoryview, codec: str) -> memoryview | None:
         return None
 
 
+def _records(block: Block, keep: npt.NDArray[np.bool_]) -> pa.Array:
+    """Some of a block's records, with their line ends."""
+    buffers = [None, pa.py_buffer(block.records.starts.astype(np.int64)), pa.py_buffer(block.text)]
+    records = pa.Array.from_buffers(pa.large_binary(), len(keep), buffers)
+    picks = np.flatnonzero(keep)
+    return records.take(pa.Array.from_buffers(pa.int64(), len(picks), [None, pa.py_buffer(picks)]))
+
+
+def _joined(records: pa.Array) -> memoryview:
+    _, offsets, data = records.buffers()
+    return memoryview(data).cast("B")[: np.frombuffer(offsets, np.int64)[len(records)]]
+
+
 def _only(block: Block, keep: npt.NDArray[np.bool_]) -> memoryview:
     """The text of some of a block's records."""
-    starts = block.records.starts
-    if keep.all():
-        return block.text[: starts[-1]]
-    edges = starts[np.flatnonzero(np.diff(keep, prepend=False, append=False))].tolist()
-    runs = zip(edges[::2], edges[1::2], strict=True)
-    return memoryview(b"".join(block.text[start:end] for start, end in runs))
+    return block.text[: block.records.size_bytes] if keep.all() else _joined(_records(block, keep))
+
+
+def _readable(records: pa.Array, codec: str) -> pa.Array:
+    """Records as UTF-8 without their line ends. What cannot be decoded is written as escapes."""
+    texts = pc.ascii_rtrim(records.view(pa.large_string()), "\r\n").view(pa.large_binary())
+    if _as_utf8(whole := _joined(records), codec) is whole:
+        return texts
+    parts = [text.decode(codec, "backslashreplace").encode() for text in texts.to_pylist()]
+    offsets = np.cumsum([0, *map(len, parts)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(parts))]
+    return pa.Array.from_buffers(pa.large_binary(), len(parts), buffers)
 
 
 def _for_arrow(rows: memoryview) -> pa.Buffer:
@@ -98,7 +120,7 @@ class CsvReader:
                     lines=lines.copy,
                     untyped=frozenset(self._columns),
                     delimiter=self._dialect.syntax.delimiter,
-                    unparsed=unparsed,
+                    unparsed=unparsed,  # type: ignore[arg-type]
                     done=block.done,
                 )
 
@@ -113,7 +135,8 @@ class CsvReader:
         for block in self._walk:
             kinds = block.records.kinds
             rows = _as_utf8(_only(block, kinds <= twin.DOUBLED), self._codec)
-            if (rows is None and self._dialect.encoding_open) or self._casts_doubt(block):
+            is_misread = rows is None and self._dialect.encoding_open
+            if is_misread or self._has_rival_mark(block, kinds >= twin.WRONG_WIDTH):
                 self._doubt = True
                 return
             if rows is None:
@@ -126,15 +149,13 @@ class CsvReader:
             yield block, kinds, rows
         self._complete = self._walk.fault is None
 
-    def _casts_doubt(self, block: Block) -> bool:
-        """Whether a faulty record has the mark of a rival syntax."""
-        records, dialect = block.records, self._dialect
-        signs = [telltale(rival, dialect.syntax) for rival in dialect.rivals]
-        return any(
-            sign.search(block.text[records.starts[index] : records.starts[index + 1]])
-            for sign in signs
-            for index in np.flatnonzero(records.kinds >= twin.WRONG_WIDTH).tolist()
-        )
+    def _has_rival_mark(self, block: Block, keep: npt.NDArray[np.bool_]) -> bool:
+        """Whether a rival syntax could read one of these records otherwise."""
+        dialect = self._dialect
+        if not dialect.rivals or not keep.any():
+            return False
+        signs = "|".join(telltale(rival, dialect.syntax) for rival in dialect.rivals)
+        return bool(pc.match_substring_regex(_records(block, keep), signs).true_count)
 
     def _mark_undecodable(self, block: Block) -> Numbers:
         records = block.records
@@ -146,17 +167,20 @@ class CsvReader:
                 kinds[index] = faults.UNDECODABLE
         return kinds
 
-    def _unparsed(self, block: Block, kinds: Numbers) -> tuple[UnparsedRow, ...]:
-        records = block.records
-        return tuple(
-            faults.unparsed(
-                block.line + int(records.lines[index]),
-                int(kinds[index]),
-                int(records.cells[index]),
-                records.text(block.text, index).decode(self._codec, "backslashreplace"),
-                self._dialect,
-            )
-            for index in np.flatnonzero(kinds >= twin.WRONG_WIDTH).tolist()
+    def _unparsed(self, block: Block, kinds: Numbers) -> Sequence[UnparsedRow]:
+        records, bad = block.records, kinds >= twin.WRONG_WIDTH
+        if not bad.any():
+            return ()
+
+        def explain(line: int, cause: int, text: str) -> UnparsedRow:
+            cells, kind = divmod(cause, _KINDS)
+            return faults.unparsed(line, kind, cells, text, self._dialect)
+
+        return Unparsed(
+            records.lines[:-1][bad] + np.int64(block.line),
+            records.cells[bad].astype(np.int64) * _KINDS + kinds[bad],
+            _readable(_records(block, bad), self._codec),
+            explain,
         )
 
     def _look_for_totals(self, block: Block) -> None:

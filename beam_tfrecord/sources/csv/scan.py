@@ -1,6 +1,5 @@
 """The records of a piece of CSV text, and how well a syntax fits them."""
 
-import functools
 import re
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from beam_tfrecord.sources.csv import twin
 from beam_tfrecord.sources.csv.dialect import Syntax
 
 MOST_RECORDS = 1 << 17
+_NEVER = r"\b\B"
 
 Numbers = npt.NDArray[np.uint32]
 
@@ -106,17 +106,18 @@ def split(record: bytes, syntax: Syntax) -> list[bytes]:
     return cells
 
 
-@functools.cache
-def telltale(rival: Syntax, holder: Syntax) -> re.Pattern[bytes]:
-    """What a record must have for `rival` to read it otherwise than `holder` does."""
+def telltale(rival: Syntax, holder: Syntax) -> str:
+    """What a record must have for `rival` to read it otherwise than `holder`, as an RE2 pattern."""
     delimiter, quote = re.escape(rival.delimiter), re.escape(rival.quote or holder.quote)
     if rival.escape != holder.escape:
         pattern = rf"{re.escape(rival.escape)}[{delimiter}{quote}\r\n]"
     elif rival.trim != holder.trim:
-        pattern = rf"(?:^|{delimiter}) +{quote}|{quote} +(?:{delimiter}|\r|$)" if quote else "(?!)"
+        pattern = (
+            rf"(?:^|{delimiter}) +{quote}|{quote} +(?:{delimiter}|\r|\n?$)" if quote else _NEVER
+        )
     else:
         pattern = rf"(?:^|{delimiter}) *{quote}"
-    return re.compile(pattern.encode())
+    return pattern
 
 
 def beats(rival: Syntax, its: Fit, holder: Syntax, held: Fit) -> bool:
