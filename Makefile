@@ -22,8 +22,15 @@ demo: $(VENV)/installed
 	$(BIN)/beam-tfrecord convert -c configs/quickstart.yaml -o out/demo --overwrite
 	$(BIN)/beam-tfrecord head out/demo -n 2
 
-test: $(DEV)
-	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile
+# The one emulator of Cloud Storage that has conditional writes. Its tests skip where Go is absent.
+GO_TOOLS := build/bin
+FAKE_GCS := $(if $(shell command -v go),$(GO_TOOLS)/fake-gcs-server)
+
+$(GO_TOOLS)/fake-gcs-server:
+	GOBIN='$(CURDIR)/$(@D)' go install github.com/fsouza/fake-gcs-server@v1.56.1
+
+test: $(DEV) $(FAKE_GCS)
+	PATH='$(CURDIR)/$(GO_TOOLS)':"$$PATH" $(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile
 
 lint: $(DEV)
 	$(BIN)/ruff check .

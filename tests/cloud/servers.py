@@ -5,7 +5,10 @@ import functools
 import http.client
 import logging
 import re
+import socket
+import subprocess
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
@@ -101,10 +104,12 @@ class Proxy(ThreadingHTTPServer):
             return None  # Google's client looks each bucket up once, in the background.
         with self._lock:
             self.calls.append(call)
-            for fault in self.faults:
-                if fault.times and fault.when(call):
-                    fault.times -= 1
-                    return fault
+        for fault in list(self.faults):
+            if fault.times and fault.when(call):  # Which may itself call the store.
+                with self._lock:
+                    if fault.times:
+                        fault.times -= 1
+                        return fault
         return None
 
     def reset(self):
@@ -138,3 +143,20 @@ def start_gcs():
     server = Server((HOST, 0), functools.partial(RequestHandler, Storage(use_memory_fs=True)))
     _serve(server)
     return server.server_port
+
+
+@contextlib.contextmanager
+def fake_gcs_server(program):
+    """Gives its port. Unlike the emulator above, it holds uploads to their conditions."""
+    with socket.create_server((HOST, 0)) as free:
+        port = free.getsockname()[1]
+    flags = f"-scheme=http -backend=memory -host={HOST} -port={port} -log-level=error".split()
+    with subprocess.Popen([program, *flags, f"-external-url=http://{HOST}:{port}"]) as process:
+        try:
+            while process.poll() is None:
+                with contextlib.suppress(OSError), socket.create_connection((HOST, port)):
+                    break
+                time.sleep(0.05)
+            yield port
+        finally:
+            process.kill()
