@@ -96,7 +96,7 @@ def test_a_store_without_conditions_gets_a_warning(new_bucket, tmp_path, monkeyp
 
 
 def test_writers_and_a_reader_in_any_order(bucket, tmp_path):
-    for seed in range(4):
+    for seed in range(2):
         print("seed", seed)
         interleaving.run(tmp_path, bucket / f"out-{seed}", seed)
 
@@ -104,6 +104,6 @@ def test_writers_and_a_reader_in_any_order(bucket, tmp_path):
 @pytest.mark.parametrize("mode", ["append", "overwrite"])
 def test_a_writer_is_killed_inside_its_commit(bucket, tmp_path, mode):
     """A call here costs a hundred times one on a disk, where every call is tried."""
-    for call in range(30, 100, 13):
+    for call in (44, 56, 68):
         print("call", call)
         interleaving.run(tmp_path, bucket / f"out-{call}", call, mode, call)

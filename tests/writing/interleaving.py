@@ -25,7 +25,7 @@ from tests import judge, tables
 ROWS = 6
 DAYS = 4
 _ONE_BY_ONE = ("link", "delete", "delete_if")
-_CHANGES = (*_ONE_BY_ONE, "create", "put_if")
+_CHANGES = (*_ONE_BY_ONE, "put_if")
 _BURSTS = (1, 1, 2, 3, 5, 10, 30, 200)  # The last outlasts a whole run of another writer.
 _current = threading.local()
 
@@ -147,7 +147,7 @@ class Stage:
         actor.calls += 1
         if actor.calls > actor.dies_at:
             raise Killed
-        self._has_changed |= call in _CHANGES and "/receipt-" not in path
+        self._has_changed |= call in _CHANGES
 
     def check(self):
         """There is a manifest if there ever was one, and its files are as it says."""
