@@ -19,6 +19,10 @@ from beam_tfrecord.writing.model import Remarks
 
 _SHOWN_FEATURES = 24
 _WIDTH = 88
+_TOO_LATE = (
+    "an append converts a file only once, so a flag suggested here acts on later files; "
+    "for these, build the dataset anew from all its input"
+)
 
 
 class Report(NamedTuple):
@@ -190,6 +194,7 @@ def of_run(job: Job, skipped: str | None, fingerprint: str, seconds: float, reus
         else f"{verb} {_sizes_text(added)}, to {shown} in {seconds:.1f} s"
     )
     resumed = [f"resumed: reused {count(reused, 'finished task')} of an earlier run"] * bool(reused)
+    is_late = number > 1 and any(" --set " in line for line in (*run.notes, *run.warnings))
     facts = {
         "status": "up_to_date" if skipped else "converted",
         "output": output,
@@ -200,7 +205,7 @@ def of_run(job: Job, skipped: str | None, fingerprint: str, seconds: float, reus
         **_types(stored.features, stored.feature_lists),
         "seconds": round(seconds, 3),
         "encoder": describe_encoder(),
-        "notes": [*resumed, *run.notes],
+        "notes": [*resumed, *run.notes, *[_TOO_LATE] * is_late],
         "warnings": run.warnings,
     }
     return Report(_text(headline, rows), facts)

@@ -21,9 +21,11 @@ _KEYS = {
     "compression": ("output", "compression"),
     "shuffle": ("output", "shuffle"),
     "shuffle_seed": ("output", "shuffle_seed"),
-    "mode": ("output", "mode"),
-    "max_bad_rows": ("max_bad_rows",),
 }
+
+
+class _BadRowLimit(str):
+    """Stands among the `--set` flags, so that the last one holds, as a pasted hint needs."""
 
 
 def _add_job_flags(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +54,12 @@ def _add_job_flags(parser: argparse.ArgumentParser) -> None:
     add("--shuffle", action="store_const", const=True, help="shuffle each split across its shards")
     add("--shuffle-seed", metavar="N", help="the seed of that shuffle (default: 0)")
     add(
-        "--max-bad-rows", metavar="N", help="set aside this many bad rows, or a share such as 0.1%%"
+        "--max-bad-rows",
+        dest="set",
+        action="append",
+        type=_BadRowLimit,
+        metavar="N",
+        help="set aside this many bad rows, or a share such as 0.1%%",
     )
     add("--workers", type=int, metavar="N", help="on this machine (default: all usable cores)")
 
@@ -61,16 +68,17 @@ def add_commands(commands: Any) -> None:
     about = "convert tables to a TFRecord dataset"
     convert = commands.add_parser("convert", help=about, description=about, epilog=_BEAM_FLAGS)
     _add_job_flags(convert)
-    modes = convert.add_mutually_exclusive_group()
     for mode, text in (("overwrite", "replace the dataset"), ("append", "add the new input files")):
-        modes.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode, help=text)
+        convert.add_argument(
+            f"--{mode}", dest="set", action="append_const", const=f"output.mode={mode}", help=text
+        )
     convert.add_argument("--plan", action="store_true", help="show the plan, and write nothing")
     convert.add_argument("--json", action="store_true", help="print the summary as JSON")
     convert.set_defaults(run=_convert)
     about = "scan all rows, and print a job file that pins what was found"
     infer = commands.add_parser("infer", help=about, description=about, epilog=_BEAM_FLAGS)
     _add_job_flags(infer)
-    infer.set_defaults(run=_infer, mode=None)
+    infer.set_defaults(run=_infer)
 
 
 def _fractions(text: str) -> dict[str, str]:
@@ -89,13 +97,16 @@ def _job(arguments: argparse.Namespace) -> "Job":
         draft.set(("input", "paths"), arguments.input)
     for name, key in _KEYS.items():
         if (value := getattr(arguments, name)) is not None:
-            draft.set(key, value, "--" + name.replace("_", "-") if name != "mode" else None)
+            draft.set(key, value, "--" + name.replace("_", "-"))
     if arguments.split is not None:
         draft.set(("split", "fractions"), _fractions(arguments.split), "--split")
     if arguments.split_key:
         draft.set(("split", "key"), ",".join(arguments.split_key).split(","), "--split-key")
     for assignment in arguments.set:
-        draft.assign(assignment)
+        if isinstance(assignment, _BadRowLimit):
+            draft.set(("max_bad_rows",), str(assignment), "--max-bad-rows")
+        else:
+            draft.assign(assignment)
     for assignment in arguments.feature:
         draft.add_feature(assignment)
     return draft.finish()

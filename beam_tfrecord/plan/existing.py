@@ -88,10 +88,13 @@ def check_up_to_date(job: Job, old: Manifest, found: Sequence[Found], fingerprin
         reason = "made from other input"
     else:
         reason = "made by another job"
+    listed = {one.path: (one.path, one.bytes, one.stamp) for one in old.inputs}
+    unlisted = [one.entry for one in found if one.entry != listed.get(one.entry.path)]
+    can_add = unlisted and not any(entry.path in listed for entry in unlisted)
     raise JobError(
         f"{storage.display(output)} already holds a dataset, {reason}",
         REPLACE,
-        "to add new input files: --append",
+        *(["to add new input files: --append"] if can_add else []),
     )
 
 

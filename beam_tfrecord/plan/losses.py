@@ -128,7 +128,7 @@ def advice(given: Job, old: Manifest, found: Sequence[Found]) -> list[str]:
     """How to rebuild a dataset that cannot be appended to, and at what cost."""
     job, flags = _with_stored(given, old)
     return [
-        f"to build the dataset anew from all its input, in place of --append: --overwrite{flags}",
+        existing.START_AFRESH + flags,
         *_hints(old, job, found, f"--overwrite{flags}"),
     ]
 

@@ -8,7 +8,15 @@ from typing import NamedTuple
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import manifest, tfds
 from beam_tfrecord.dataset.manifest import Manifest
-from beam_tfrecord.errors import DataError, JobError, refuse_unless_utf8, show, show_some, suggest
+from beam_tfrecord.errors import (
+    DataError,
+    JobError,
+    refuse_unless_utf8,
+    set_flag,
+    show,
+    show_some,
+    suggest,
+)
 from beam_tfrecord.features import splits
 from beam_tfrecord.features.fitting import Fitted
 from beam_tfrecord.features.inference import Types
@@ -169,7 +177,7 @@ def _moved_rows(old: Manifest, job: Job) -> tuple[str, ...]:
         return ()
     return (
         "the split key is not that of the dataset being replaced, so rows have moved between "
-        f"splits; to keep them in place, give split.key: {show_some(was)}",
+        f"splits; to keep them in place: {set_flag('split.key', was)}",
     )
 
 

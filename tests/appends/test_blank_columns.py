@@ -61,7 +61,7 @@ def test_numbers_after_empty_lists_are_not_stored_as_text_unasked(cli, kind):
     assert judge.contents("out") == before
     cli("convert *.parquet -o out --append" + flags_after("as text:", said))
     assert judge.records("out")[2] == {"x": [b"1", b"2"]}
-    cli("convert *.parquet -o out" + flags_after("in place of --append:", said))
+    cli("convert *.parquet -o out" + flags_after("anew from all its input:", said))
     assert judge.records("out") == [{"x": []}, {"x": []}, {"x": [1, 2]}]
 
 

@@ -43,7 +43,7 @@ def test_the_advice_says_what_is_lost_and_keeps_the_ids(cli, pruned, job):
 
 def test_the_advice_carries_what_the_command_left_to_the_dataset(cli, pruned):
     said = cli("convert in -o out --append", status=1).err
-    cli(f"convert in -o out {flags_after('in place of --append:', said)}")
+    cli(f"convert in -o out {flags_after('anew from all its input:', said)}")
     assert judge.column("out", "word", "train") == [2, 3, 2]
 
 
