@@ -70,7 +70,7 @@ def convert(
     draft = Draft(job if job is None or isinstance(job, Job) else Job.load(job))
     whole = draft.update({"paths": () if is_table else input, "path": output, **settings}).finish()
     folder = output_of(whole)
-    hand_over = functools.partial(handover.stage_table, input) if is_table else None
+    hand_over = functools.partial(handover.stage_table, whole, input) if is_table else None
     import_beam()
     from beam_tfrecord.pipeline import launch, runners
 

@@ -43,7 +43,9 @@ class Root:
 
     def __init__(self, spec: Spec, resolved: Resolved, table_path: str) -> None:
         options = resolved.feature.read_file
-        self._folder = (options.root if options else None) or storage.parent(table_path)
+        is_in_memory = table_path.endswith(storage.FROM_MEMORY)
+        usual = os.getcwd() if is_in_memory else storage.parent(table_path)
+        self._folder = (options.root if options else None) or usual
         self._is_remote = storage.is_remote(self._folder)
         self._real = self._folder if self._is_remote else os.path.realpath(self._folder)
         self._most_bytes, self._resolved = spec.max_record_size, resolved

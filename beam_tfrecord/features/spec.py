@@ -197,6 +197,20 @@ def _dimensions(kind: pa.DataType) -> tuple[list[int | None], pa.DataType]:
     return sizes, kind
 
 
+def _as_deep_as_needed(kind: pa.DataType, feature: Feature, has_steps: bool) -> pa.DataType:
+    """A column of nothing but nulls and empty lists is as deep as a shape or a default needs."""
+    sizes, leaf = _dimensions(kind)
+    if not pa.types.is_null(leaf) or feature.separator or feature.columns is not None:
+        return kind
+    if feature.shape is not None:
+        needed = int(math.prod(feature.shape) > 1)
+    else:
+        needed = 1 + has_steps if isinstance(feature.default, tuple) else 0
+    for _ in range(needed - len(sizes)):
+        kind = pa.list_(kind)
+    return kind
+
+
 class _Resolver:
     def __init__(
         self,
@@ -404,6 +418,10 @@ def resolve(
     """Matches the job with all leaf columns of the input. Raises JobError if it cannot work."""
     names = selection.Columns(columns, job.exclude)
     chosen, chosen_lists = selection.choose(job, names)
+    columns = dict(columns)
+    for section, has_steps in ((chosen, False), (chosen_lists, job.group is None)):
+        for feature, (column, *_) in section.values():
+            columns[column] = _as_deep_as_needed(columns[column], feature, has_steps)
     resolver = _Resolver(job, columns, untyped, shapes, is_append)
     features = resolver.section("features", chosen)
     lists = resolver.section("feature_lists", chosen_lists)

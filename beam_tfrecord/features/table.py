@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterable, Mapping
 
+import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord import storage
@@ -11,8 +12,10 @@ from beam_tfrecord.features import arrays, cells, nested, splitting
 from beam_tfrecord.features import forms as f
 from beam_tfrecord.features.cells import Cast, Parsed
 from beam_tfrecord.features.evidence import Evidence, Types, Witness
+from beam_tfrecord.features.memo import FOR_ALL_WORKERS, by_identity
 from beam_tfrecord.features.nested import Nested
-from beam_tfrecord.features.spec import Source, Spec
+from beam_tfrecord.features.spec import Source, Spec, flatten
+from beam_tfrecord.job.feature import Feature
 from beam_tfrecord.sources.model import Batch
 
 _STRING = pa.string().id
@@ -24,6 +27,20 @@ _UNREMARKABLE = f.NUMBER | f.CLOCK | f.ZONED | f.MAYBE_FRACTION | f.NEGATIVE
 _OF_CELLS = (1 << 32) - 1
 _DELIMITERS = {";": f.SEMICOLONS, ",": f.COMMAS}
 _LONGEST_WITNESS = 100
+
+
+@by_identity(FOR_ALL_WORKERS)
+def _meant_as_text(spec: Spec) -> frozenset[str]:
+    """The inferred sources of which a feature takes tokens, or has a word as its default."""
+
+    def is_text(feature: Feature) -> bool:
+        texts = flatten(feature.default)
+        return feature.takes_tokens or bool(
+            texts and cells.parse_texts(texts, Cast(f.WANT_FLOAT64)).found & f.TEXT
+        )
+
+    inferred = (each for _, each in spec.everything() if each.parse == "any")
+    return frozenset(key for each in inferred if is_text(each.feature) for key in each.sources)
 
 
 class Table:
@@ -132,9 +149,17 @@ class Table:
         delimiter = self.batch.delimiter if parsed.found & f.MARKS else None
         return parsed.found & ~_NOT_EVIDENCE | _DELIMITERS.get(delimiter or "", 0)
 
+    def _is_blank_text(self, key: str, leaf: pa.Array) -> bool:
+        """Whether these are floats only in name: pandas has text that is all missing as NaN."""
+        if not pa.types.is_floating(leaf.type) or key not in _meant_as_text(self.spec):
+            return False
+        return bool(np.isnan(arrays.to_numpy(leaf.drop_null())).all())
+
     def _examine(self, key: str, listed: bool, cast: Cast | None) -> Evidence | None:
         """What a source adds to the evidence, if anything."""
         known, leaf = self.types.of(key), self.column(key, listed, cast is not None).leaf
+        if self._is_blank_text(key, leaf):
+            return None
         promised = cells.type_forms(leaf.type) or 0
         if promised == f.STRING and (listed or self.is_untyped(key)):
             promised = 0

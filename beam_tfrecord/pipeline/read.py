@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import os
+import pickle
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -23,12 +24,36 @@ from beam_tfrecord.pipeline.convert import paths_of
 from beam_tfrecord.plan.planner import plan_scan
 from beam_tfrecord.sources.rows import Unfit
 from beam_tfrecord.writing import relay, scan, steps
+from beam_tfrecord.writing.model import Plan
+from beam_tfrecord.writing.settle import Progress
 
 _SETTINGS = ("format", "csv", "exclude", "max_record_size")
 
 
-def _read_rows(diverts: bool, group: tuple[int, Any]) -> Iterator[pa.RecordBatch | Unfit]:
+def _scratch_for(plan: Plan, pipeline: beam.Pipeline, engine: runners.Engine) -> str | None:
+    """A folder for a plan that is too large for the job graph. Dask sends no graph to a service,
+    and may compute a step again after the folder is gone."""
+    temp = pipeline.options.view_as(GoogleCloudOptions).temp_location
+    if not temp or engine.in_process or engine.is_dask:
+        return None
+    if len(pickle.dumps(plan, pickle.HIGHEST_PROTOCOL)) <= relay.INLINE_BYTES:
+        return None
+    return storage.join(temp, f"beam-tfrecord-{uuid.uuid4().hex}")
+
+
+def _emit(progress: Progress, receipts: Sequence[Any]) -> relay.Deal:
+    """The last tasks carry all that they need, so that the folder can go while they run."""
+    site = progress.plan.site
+    dealt = scan.emit(progress, receipts)
+    return dealt._replace(state=site.staging, site=dataclasses.replace(site, staging=None))
+
+
+def _read_rows(
+    diverts: bool, cleans: bool, group: tuple[int, Any]
+) -> Iterator[pa.RecordBatch | Unfit]:
     for task in group[1]:
+        if isinstance(task, relay.Baton) and cleans and (folder := task.state.open()):
+            storage.delete_tree(folder)
         if isinstance(task, relay.Task):
             reporting.report_sources(segment.path for segment in task.work.argument[0].segments)
         for item in relay.stream(task):
@@ -63,14 +88,14 @@ class ReadFromTabularFiles(HandlesBadRows):
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         engine = self._prepare(begin.pipeline)
         runners.check_paths(engine, paths_of(self._job))
-        temp = begin.pipeline.options.view_as(GoogleCloudOptions).temp_location
-        staging = storage.join(temp, f"beam-tfrecord-{uuid.uuid4().hex}") if temp else None
-        plan = plan_scan(self._job, staging)
+        plan = plan_scan(self._job, None)
         recipe = dataclasses.replace(plan.recipe, spec=typed.of_columns(plan.recipe.spec))
-        plan = dataclasses.replace(plan, recipe=recipe)
+        site = dataclasses.replace(plan.site, staging=_scratch_for(plan, begin.pipeline, engine))
+        plan = dataclasses.replace(plan, recipe=recipe, site=site)
         gathered = stages.read(stages.begin(begin, plan), steps.start, stages.redos_for(plan))
-        dealt = stages.deal(gathered, "SettleTypes", scan.emit)
-        read = functools.partial(_read_rows, self._handler is not None)
+        dealt = stages.deal(gathered, "SettleTypes", _emit)
+        # Each launch of a template reads the plan again.
+        read = functools.partial(_read_rows, self._handler is not None, not engine.builds_only)
         return self._divert(stages.call(dealt, "ReadRows", read))
 
 

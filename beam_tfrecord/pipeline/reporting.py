@@ -15,6 +15,7 @@ from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.listing import Listing, open_listed, stamp_of
 from beam_tfrecord.errors import printable, show_some
 from beam_tfrecord.job.model import Job
+from beam_tfrecord.sources import unfit
 from beam_tfrecord.sources.rows import Unfit
 from beam_tfrecord.writing import finish, rejects
 from beam_tfrecord.writing.model import Site
@@ -82,5 +83,6 @@ class Reporter:
             for file in finish.rejects_of_run(stored, run) if self.with_bad_rows else ():
                 with io.BufferedReader(open_listed(listing, file)) as lines:
                     for bad in map(json.loads, lines):
-                        yield Unfit(bad["row"], rejects.describe(bad))
+                        if not unfit.is_reason(bad["reason"]):  # Else it was handed on as it came.
+                            yield Unfit(bad["row"], rejects.describe(bad))
         yield output

@@ -82,7 +82,7 @@ def deal(gathered: beam.PCollection, label: str, step: relay.Step) -> beam.PColl
     return _keyed(gathered, label, functools.partial(_on_values, relay.deal, step), int)
 
 
-def _round(
+def round_of(
     gathered: beam.PCollection, labels: tuple[str, str], step: relay.Step
 ) -> beam.PCollection:
     return gather(deal(gathered, labels[0], step), labels[1], functools.partial(_each, relay.work))
@@ -100,9 +100,9 @@ def begin(begin: beam.pvalue.PBegin, plan: Plan) -> beam.PCollection:
 
 def read(gathered: beam.PCollection, first: relay.Step, redos: int) -> beam.PCollection:
     """A pass over the units, and the rounds that do stale ones again."""
-    gathered = _round(gathered, ("DealUnits", "ReadUnits"), first)
+    gathered = round_of(gathered, ("DealUnits", "ReadUnits"), first)
     for number in range(1, redos + 1):
-        gathered = _round(gathered, (f"Settle{number}", f"Redo{number}"), steps.redo)
+        gathered = round_of(gathered, (f"Settle{number}", f"Redo{number}"), steps.redo)
     return gathered
 
 
@@ -136,14 +136,14 @@ def _write(
     gathered: beam.PCollection, fits: bool, exchanges: bool, report: Callable[..., Iterable[Any]]
 ) -> beam.PCollection:
     if fits:
-        gathered = _round(gathered, ("SettleSurvey", "MergeTallies"), steps.merge_tallies)
-        gathered = _round(gathered, ("Fit", "WriteUnits"), steps.fit)
+        gathered = round_of(gathered, ("SettleSurvey", "MergeTallies"), steps.merge_tallies)
+        gathered = round_of(gathered, ("Fit", "WriteUnits"), steps.fit)
     if exchanges:
         carries = runners.prepare(gathered.pipeline).real_shuffle
         dealt = deal(gathered, "SettleUnits", functools.partial(steps.scatter, carries=carries))
         buckets = _keyed(dealt, "Exchange", functools.partial(_each, relay.send), str)
         gathered = gather(buckets, "SortBuckets", _sort)
-    gathered = _round(gathered, ("LayOut", "Assemble"), steps.lay_out)
+    gathered = round_of(gathered, ("LayOut", "Assemble"), steps.lay_out)
     return end(gathered, "Commit", steps.publish, report)
 
 

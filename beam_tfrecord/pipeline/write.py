@@ -14,7 +14,7 @@ from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import reporting, runners, stages
 from beam_tfrecord.pipeline.bad_rows import HandlesBadRows, passed_on
 from beam_tfrecord.pipeline.convert import paths_of
-from beam_tfrecord.plan import handover
+from beam_tfrecord.plan import handover, stager
 from beam_tfrecord.sources import rows
 from beam_tfrecord.writing import relay
 from beam_tfrecord.writing.row_encoder import RowEncoder
@@ -73,12 +73,17 @@ class _Stage(stages.Call):
         self._order = order
         self._diverts = diverts
 
+    def setup(self) -> None:
+        super().setup()
+        self._wanted = stager.wanted_by(self._order.job)
+
     def start_bundle(self) -> None:
-        self._stager = handover.Stager(self._order)
+        self._stager = stager.Stager(str(self._order.site.staging), self._wanted)
 
     def process(self, elements: Sequence[Any]) -> Iterator[Any]:
         for item in self._stager.add(elements):
-            yield passed_on(item, self._diverts) if isinstance(item, rows.Unfit) else item
+            if self._diverts or not isinstance(item, rows.Unfit):
+                yield item
 
     def finish_bundle(self) -> Iterable[Any]:
         return [GlobalWindows.windowed_value(file) for file in self._stager.flush()]
@@ -137,5 +142,10 @@ class WriteToDataset(HandlesBadRows):
             [relay.Baton.of(order.site, order)]
         ).with_output_types(Any)
         both = (self._divert(staged, "RouteUnfitRows"), baton) | beam.Flatten()
-        gathered = stages.read(stages.gather(both, "GatherRows", _alone), handover.start, redos=1)
+        aligned = stages.round_of(
+            stages.gather(both, "GatherRows", _alone),
+            ("CompareRows", "AlignRows"),
+            functools.partial(stager.align, job),
+        )
+        gathered = stages.read(aligned, handover.start, redos=1)
         return self._divert(stages.write_unplanned(gathered, job, reporting.Reporter(diverts)))

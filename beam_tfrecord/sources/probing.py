@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, count, set_flag, show, show_some
 from beam_tfrecord.job.model import Input
-from beam_tfrecord.sources import files, names
+from beam_tfrecord.sources import files, names, unfit
 from beam_tfrecord.sources.csv import sniff
 from beam_tfrecord.sources.csv.sniffer import Sniffer
 from beam_tfrecord.sources.model import Batch, Found, SourceFile
@@ -152,6 +152,8 @@ class _Prober:
             if known.equals(arrow):
                 return schema
         schema = footer.schema_of(reader, path)
+        own = tuple(leaf for leaf in schema.leaves if leaf.name != unfit.COLUMN)
+        schema = schema._replace(leaves=own)
         self._schemas.appendleft((arrow, schema))
         return schema
 

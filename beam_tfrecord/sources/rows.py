@@ -1,30 +1,30 @@
 """A program's own rows (dicts, Rows, NamedTuples, dataclasses) as Arrow batches."""
 
 import collections
-import dataclasses
-import datetime
-import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, show
+from beam_tfrecord.sources import python_values, schemas, unfit
 from beam_tfrecord.sources.model import Batch
 from beam_tfrecord.sources.parquet import leaves
-
-_NONE = type(None)
-_PLAIN = {_NONE, bool, int, float, str, bytes, list, tuple, dict}
-_PANDAS_GAPS = ("NAType", "NaTType")
-# Arrow would join other mixes too, but not exactly: it cuts a datetime down to a date.
-_SAFE_MIXES = ({int, float, np.int64, np.float64}, {str, bytes}, {list, tuple})
+from beam_tfrecord.sources.python_values import MISFITS, Converter, Wanted
 
 
 class Rows(NamedTuple):
-    """A batch, with the elements that it was made of; None if it came as a batch."""
+    """A batch.
+
+    Attributes:
+        fields: Those of its fullest row, in order.
+        elements: What it was made of; None if it came as a batch.
+    """
 
     batch: pa.RecordBatch
+    fields: Sequence[str]
     elements: Sequence[Any] | None = None
 
     def element(self, row: int) -> Any:
@@ -38,21 +38,44 @@ class Unfit(NamedTuple):
     reason: str
 
 
-class _Mixed(Exception):
-    pass
+class Misfit(NamedTuple):
+    """Why Arrow cannot hold the value that a row has in `column`."""
+
+    column: str
+    problem: str
+
+    def reason(self, row: Mapping[str, Any]) -> str:
+        return unfit.reason(row[self.column], self.problem)
+
+    def mark(self, row: Mapping[str, Any], wanted: Wanted) -> str:
+        read = {name: value for name, value in row.items() if wanted.reads(name, True)}
+        return unfit.mark(read | {self.column: row[self.column]}, self.column, self.reason(row))
 
 
-def _fields(element: Any) -> Mapping[str, Any]:
-    if isinstance(element, Mapping):
-        return element
-    if hasattr(element, "_asdict"):
-        return element._asdict()  # type: ignore[no-any-return]
-    if dataclasses.is_dataclass(element):
-        return {field.name: getattr(element, field.name) for field in dataclasses.fields(element)}
-    raise DataError(
-        "expected a dict, Row, NamedTuple or Arrow batch, "
-        f"not the {type(element).__name__} {show(element)}"
-    )
+class Refused(NamedTuple):
+    """An element that is in no batch."""
+
+    element: Any
+    row: Mapping[str, Any]
+    misfit: Misfit
+
+    def as_unfit(self) -> Unfit:
+        reason = self.misfit.reason(self.row)
+        return Unfit(self.element, f"column {show(self.misfit.column)}: {reason}")
+
+    def as_marked(self, wanted: Wanted) -> Rows:
+        """A row of nulls that will be read as this bad row."""
+        mark = pa.array([self.misfit.mark(self.row, wanted)], pa.large_string())
+        return Rows(_with_blanks(pa.record_batch({unfit.COLUMN: mark}), list(self.row)), ())
+
+
+def _fields(element: Any) -> Mapping[Any, Any]:
+    if (fields := python_values.fields_of(element)) is None:
+        raise DataError(
+            "expected a dict, Row, NamedTuple or Arrow batch, "
+            f"not the {type(element).__name__} {show(element)}"
+        )
+    return fields
 
 
 def size_of(element: Any) -> int:
@@ -76,69 +99,35 @@ def size_of(element: Any) -> int:
     return 64 + sum(size + 32 for size in sizes)
 
 
-def _kind(value: Any) -> Any:
-    is_aware = isinstance(value, datetime.datetime) and value.tzinfo is not None
-    return "aware" if is_aware else type(value)
+def _divided(rows: Sequence[Mapping[str, Any]], part: list[int], name: str) -> list[list[int]]:
+    groups = collections.defaultdict(list)
+    for place in part:
+        groups[python_values.likeness(rows[place].get(name))].append(place)
+    return list(groups.values())
 
 
-def _check_mix(values: Sequence[Any]) -> None:
-    kinds = set(map(type, values)) - {_NONE}
-    if any(issubclass(kind, datetime.datetime) for kind in kinds):
-        kinds = set(map(_kind, values)) - {_NONE}
-    if len(kinds) > 1 and not any(kinds <= safe for safe in _SAFE_MIXES):
-        raise _Mixed("its values are of different types")
-    if kinds & {list, tuple}:
-        _check_mix(list(itertools.chain.from_iterable(filter(None, values))))
-    elif kinds == {dict}:
-        for key in {key for value in filter(None, values) for key in value}:
-            _check_mix([value.get(key) for value in filter(None, values)])
-
-
-def _unwrapped(value: Any) -> Any:
-    """What Arrow would misread of NumPy's and pandas' values, in a form that it reads."""
-    if isinstance(value, np.ndarray):
-        return value.ravel().tolist() if np.ma.isMaskedArray(value) else value.ravel()
-    return None if type(value).__name__ in _PANDAS_GAPS else value
-
-
-def _column(values: list[Any]) -> pa.Array:
-    if set(map(type, values)) - _PLAIN:
-        values = list(map(_unwrapped, values))
-        if fine := next((value for value in values if getattr(value, "nanosecond", 0)), None):
-            _check_mix(values)
-            return pa.array(values, pa.timestamp("ns", "UTC" if fine.tzinfo else None))
-    _check_mix(values)
-    try:
-        return pa.array(values)
-    except OverflowError:
-        if set(map(type, values)) - {int, _NONE}:
-            raise
-        return pa.array([value if value is None else str(value) for value in values])
-
-
-def _batches(
-    elements: Sequence[Any], rows: Sequence[Mapping[str, Any]], names: Sequence[str]
-) -> Iterator[Rows | Unfit]:
-    columns = {}
-    for name in names:
+def alike(
+    rows: Sequence[Mapping[str, Any]], names: Sequence[str], wanted: Wanted
+) -> Iterator[tuple[list[int], dict[str, pa.Array] | Misfit]]:
+    """The places of rows that can share columns, with those; or of one that fits none."""
+    pending = [(list(range(len(rows))), frozenset[str]())]
+    while pending:
+        part, divided_by = pending.pop()
+        own, columns = [rows[place] for place in part], {}
         try:
-            columns[str(name)] = _column([row.get(name) for row in rows])
-        except (_Mixed, pa.ArrowException, OverflowError, TypeError, ValueError) as error:
-            if len(rows) == 1:
-                yield Unfit(elements[0], f"column {show(name)}: {show(rows[0][name])}: {error}")
-                return
-            # Rows whose values are of one type convert together; failing that, halves may.
-            parts = collections.defaultdict(list)
-            for place, row in enumerate(rows):
-                parts[_kind(row.get(name))].append(place)
-            half = len(rows) // 2
-            halves = [list(range(half)), list(range(half, len(rows)))]
-            for part in parts.values() if len(parts) > 1 else halves:
-                yield from _batches([elements[p] for p in part], [rows[p] for p in part], names)
-            return
-    yield Rows(
-        pa.record_batch(columns or {"": pa.nulls(len(rows))}).select(list(columns)), elements
-    )
+            for name in names:
+                converter = Converter(wanted, alike=len(part) == 1 or name in divided_by)
+                columns[name] = converter.array([row.get(name) for row in own], name)
+        except MISFITS as error:
+            if len(part) == 1:
+                yield part, Misfit(name, python_values.explained(error))
+                continue
+            # Rows whose values are alike convert together; failing that, halves may.
+            halves = [part[: len(part) // 2], part[len(part) // 2 :]]
+            parts = halves if name in divided_by else _divided(rows, part, name)
+            pending += [(each, divided_by | {name}) for each in reversed(parts)]
+        else:
+            yield part, columns
 
 
 def _with_blanks(batch: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:
@@ -146,30 +135,56 @@ def _with_blanks(batch: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:
     return pa.record_batch(columns, names=[*batch.schema.names, *names]) if names else batch
 
 
-def to_arrow(elements: Sequence[Any], is_wanted: Callable[[str], bool]) -> Iterator[Rows | Unfit]:
-    """Fields that are not wanted may hold anything. Only their names are kept, to suggest."""
+def storable(row: pa.StructType, wanted: Wanted) -> pa.StructType:
+    """The type of a row, with null for each unread field that Parquet has no form for."""
+    return schemas.blanked(
+        row,
+        lambda path, kind: (
+            not (schemas.is_storable(kind) or wanted.reads(path, pa.types.is_map(kind)))
+        ),
+    )
+
+
+def _from_arrow(table: pa.RecordBatch | pa.Table, wanted: Wanted) -> Iterator[Rows]:
+    names = table.schema.names
+    kept = table.select([place for place, name in enumerate(names) if wanted.looks_at(name)])
+    for own in kept.to_batches() if isinstance(kept, pa.Table) else [kept]:
+        batch = _with_blanks(own, [name for name in names if not wanted.looks_at(name)])
+        yield Rows(batch, batch.schema.names)
+
+
+def _from_python(elements: Sequence[Any], wanted: Wanted) -> Iterator[Rows | Refused]:
+    rows = [_fields(element) for element in elements]
+    orders = set(map(tuple, rows))
+    if not all(isinstance(name, str) for order in orders for name in order):
+        rows = [{str(name): value for name, value in row.items()} for row in rows]
+        orders = set(map(tuple, rows))
+    fields = sorted(python_values.fullest(orders), key=lambda name: not wanted.looks_at(name))
+    names = schemas.in_order(set().union(*orders), fields)
+    others = [name for name in names if not wanted.looks_at(name)]
+    for part, made in alike(rows, list(filter(wanted.looks_at, names)), wanted):
+        if isinstance(made, Misfit):
+            yield Refused(elements[part[0]], rows[part[0]], made)
+        else:
+            batch = pa.record_batch(made or {"": pa.nulls(len(part))}).select(list(made))
+            yield Rows(_with_blanks(batch, others), fields, [elements[place] for place in part])
+
+
+def to_arrow(elements: Sequence[Any], wanted: Wanted) -> Iterator[Rows | Refused]:
+    """Fields that are not wanted may hold anything. Their names are kept, to suggest."""
     plain = []
     for element in elements:
-        if not isinstance(element, pa.RecordBatch | pa.Table):
+        if isinstance(element, pa.RecordBatch | pa.Table):
+            yield from _from_arrow(element, wanted)
+        else:
             plain.append(element)
-            continue
-        names = element.schema.names
-        kept = element.select([place for place, name in enumerate(names) if is_wanted(name)])
-        for batch in kept.to_batches() if isinstance(kept, pa.Table) else [kept]:
-            yield Rows(_with_blanks(batch, [name for name in names if not is_wanted(name)]))
     if plain:
-        rows = [_fields(element) for element in plain]
-        names = dict.fromkeys(name for keys in dict.fromkeys(map(tuple, rows)) for name in keys)
-        others = [str(name) for name in names if not is_wanted(str(name))]
-        for item in _batches(plain, rows, [name for name in names if is_wanted(str(name))]):
-            if isinstance(item, Rows):
-                item = item._replace(batch=_with_blanks(item.batch, others))
-            yield item
+        yield from _from_python(plain, wanted)
 
 
-def as_source(batch: pa.RecordBatch) -> tuple[Batch, list[leaves.Leaf]]:
-    """The batch as a Parquet file of it would be read, and what its columns are."""
-    found = [leaf for field in batch.schema for leaf in leaves.of_type(field.name, field.type)]
+def as_source(batch: pa.RecordBatch) -> Batch:
+    """The batch as a Parquet file of it would be read."""
+    found = schemas.leaves_of(pa.struct(batch.schema))
     values = (leaf for array in batch.columns for leaf in leaves.of_array(array))
     columns = {leaf.name: array for leaf, array in zip(found, values, strict=True)}
-    return Batch(columns, len(batch), "the rows", lambda: np.arange(len(batch))), found
+    return Batch(columns, len(batch), storage.FROM_MEMORY, lambda: np.arange(len(batch)))

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError
+from beam_tfrecord.sources import unfit
 from beam_tfrecord.sources.csv import blocks, settle, sniff
 from beam_tfrecord.sources.csv.reader import CsvReader
 from beam_tfrecord.sources.files import find_files
@@ -134,7 +135,7 @@ class Reading:
         self._reader = (
             CsvReader(segment, segment.dialect, columns, batch_bytes)
             if segment.dialect
-            else ParquetReader(segment, columns, batch_bytes)
+            else ParquetReader(segment, [*columns, unfit.COLUMN], batch_bytes)
         )
         folders = {name: value for name, value in segment.folders if name in columns}
         self._batches = _batches(self._reader, segment, folders, threads)
@@ -161,7 +162,7 @@ def _batches(
     threads: bool,
 ) -> Generator[Batch, None, None]:
     try:
-        for batch in reader.batches(threads):
+        for batch in map(unfit.set_aside, reader.batches(threads)):
             yield _with_folders(batch, folders) if folders else batch
     except (DataError, FileNotFoundError):
         _check_unchanged(segment)

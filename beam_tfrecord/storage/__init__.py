@@ -11,6 +11,8 @@ from beam_tfrecord.storage.local import LocalStore
 
 __all__ = ["Entry"]
 
+FROM_MEMORY = ".rows-from-memory.parquet"  # Ends the name of a file of rows that a program gave.
+
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _LOCAL = LocalStore()
 _options: dict[str, Any] = {}
@@ -47,6 +49,8 @@ def absolute(path: str, base: str | None = None) -> str:
 
 def display(path: str) -> str:
     """`path` for a message: relative if it lies under the working directory, and valid Unicode."""
+    if path.endswith(FROM_MEMORY):  # Its user knows of no file.
+        return "the rows"
     relative = path.removeprefix(os.path.join(os.getcwd(), ""))
     return relative.encode(errors="backslashreplace").decode()
 

@@ -133,7 +133,8 @@ def outcome(progress: Progress, results: Sequence[Written]) -> Outcome:
     else:
         features, feature_lists = describe(recipe.spec, recipe.types, recipe.fitted)
     fitted, small_files = stored_files(recipe.spec, recipe.fitted or Fitted())
-    is_sequence = plan.job.feature_lists or feature_lists
+    is_declared = recipe.ready is not None and recipe.ready.feature_lists is not None
+    is_sequence = plan.job.feature_lists or feature_lists or is_declared
     run = manifest.Run(
         version=VERSION,
         fingerprint=plan.site.fingerprint,
