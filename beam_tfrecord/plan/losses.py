@@ -87,7 +87,10 @@ def _flags(settings: Settings) -> str:
 
 def _with_stored(given: Job, old: Manifest) -> tuple[Job, str]:
     """The job with the stored keys that it leaves out, as an append may, and their flags."""
-    stored, own = storable(stored_job(old)), given.to_dict()
+    try:
+        stored, own = storable(stored_job(old)), given.to_dict()
+    except JobError:  # A later release stored it. That must not stand in an overwrite's way.
+        return given, ""
     taken = {*settings_of(own), *((key,) for key in own)}
     taken |= {("output", _RIVALS[path[-1]]) for path in taken if path[-1] in _RIVALS}
     taken |= {(key,) for key in SPEC_KEYS if has_spec(given)}

@@ -9,7 +9,7 @@ import pytest
 
 import beam_tfrecord as bt
 from tests import judge
-from tests.appends.nights import flags_after, ids, write
+from tests.appends.nights import edit_manifest, flags_after, ids, write
 
 JOB = "--feature 'word={vocabulary: auto}' --compression gzip --split train=1"
 LOSS = '3 of the dataset\'s 5 records: those from 1 file that this input lacks ("in/1.csv")'
@@ -93,3 +93,9 @@ def test_rows_that_a_program_appended_are_lost_too(here, caplog):
     assert caplog.messages == [
         "this overwrite loses 2 of the dataset's 3 records: those that a program handed over"
     ]
+
+
+def test_a_stored_job_with_unknown_keys_does_not_stop_an_overwrite(cli, pruned):
+    edit_manifest(lambda manifest: manifest["request"].update(of_a_later_release=1))
+    assert f"loses {LOSS}" in cli("convert in -o out --overwrite").err
+    assert judge.column("out", "id") == [4, 5, 6]
