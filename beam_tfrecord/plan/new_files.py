@@ -160,19 +160,20 @@ class _Comparison:
 
     def _rewritten_folders(self, new: Sequence[Found]) -> list[str]:
         """The Hive folders that have lost files and gained others."""
-        absent: dict[Parts, list[Input]] = collections.defaultdict(list)
-        for was in self._absent:
-            absent[_hive_folders(_parts(was.path))].append(was)
+        absent: dict[Parts, list[Input]] = collections.defaultdict(list)  # By each end of a folder.
+        for was in self._absent if any("=" in one.entry.path for one in new) else ():
+            parts = _parts(was.path)
+            for start in range(len(parts) - 1):
+                absent[parts[start:-1]].append(was)
         folders = []
         for folder, path in {storage.parent(o.entry.path): o.entry.path for o in new}.items():
-            parts = _parts(path)
-            if _hive_folders(self._places.place(parts)) and _gone(
-                [
-                    was
-                    for was in absent[_hive_folders(parts)]
-                    if self._places.could_be_at((*_parts(was.path)[:-1], parts[-1]), parts)
-                ]
-            ):
+            place = self._places.place(parts := _parts(path))
+            beside = [
+                was
+                for was in (absent[place[:-1]] if _hive_folders(place) else ())
+                if self._places.could_be_at((*_parts(was.path)[:-1], parts[-1]), parts)
+            ]
+            if _gone(beside):
                 folders.append(folder)
         return folders
 
