@@ -14,6 +14,7 @@ from beam_tfrecord.features import forms as f
 from beam_tfrecord.features.arrays import Indexes, Numbers
 from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.job.model import LARGEST_RECORD_BYTES
 
 Hints = tuple[str, ...]
 
@@ -107,6 +108,15 @@ def fault_at(rows: Indexes, positions: Indexes, column: str, firm: bool, why: Wh
         causes[positions] if isinstance(causes, np.ndarray) else causes,
         None if values is None else openings,
     )
+
+
+def size_hint(size: int) -> Hints:
+    """The limit that allows a record of this size twice over, or else at all."""
+    if size > LARGEST_RECORD_BYTES:
+        return ()
+    megabytes = size // 500_000 + 1
+    limit = f"{megabytes}MB" if megabytes * 10**6 <= LARGEST_RECORD_BYTES else LARGEST_RECORD_BYTES
+    return ("to allow it: " + set_flag("max_record_size", limit),)
 
 
 def may_be_marker(cell: str) -> bool:

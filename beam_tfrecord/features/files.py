@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import set_flag
 from beam_tfrecord.features import arrays
 from beam_tfrecord.features.evidence import Types
+from beam_tfrecord.features.faults import size_hint
 from beam_tfrecord.features.spec import Resolved, Spec
 from beam_tfrecord.features.table import Table
 from beam_tfrecord.sources.model import Batch
@@ -84,9 +84,8 @@ class Root:
             if (entry := storage.stat(path)) is None:
                 raise FileNotFoundError(path)
             if entry.size > self._most_bytes:
-                hint = set_flag("max_record_size", f"{entry.size // 500_000 + 1}MB")
                 problem = f"has {entry.size:,} bytes; max_record_size is {self._most_bytes:,}"
-                return Found(problem=problem, hints=(f"to allow it: {hint}",))
+                return Found(problem=problem, hints=size_hint(entry.size))
             if not read or not entry.size:
                 return Found(entry.size)
             with storage.open_read(path, entry.size) as file:
@@ -98,8 +97,8 @@ class Root:
 
     @functools.cached_property
     def _root_hint(self) -> tuple[str, ...]:
-        flag = self._resolved.flag(read_file={"root": "FOLDER"})
-        return (f"if the paths start in another FOLDER: {flag}",)
+        purpose = "if the paths start in another FOLDER:"
+        return self._resolved.hint(purpose, read_file={"root": "FOLDER"})
 
     def find_all(self, names: pa.Array, read: bool) -> list[Found]:
         """Looks at each distinct file once."""

@@ -104,7 +104,7 @@ def _fit_scale(resolved: Resolved, moments: _Moments) -> Fit:
         raise DataError(
             f"{resolved.title} cannot be scaled: its values reach "
             f"from {moments.least:g} to {moments.most:g}",
-            "to bound them first: " + resolved.flag(clip=[-1e30, 1e30]),
+            *resolved.hint("to bound them first:", clip=[-1e30, 1e30]),
         )
     return fit
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from beam_tfrecord.codec.encode import encode
 from beam_tfrecord.codec.record_twin import FRAMING_BYTES
-from beam_tfrecord.errors import DataError, set_flag
+from beam_tfrecord.errors import DataError
 from beam_tfrecord.features import arrays, groups
 from beam_tfrecord.features.groups import HASH
 from beam_tfrecord.features.spec import Spec
@@ -49,12 +49,13 @@ def step_bytes(events: Mapping[str, pa.Array]) -> dict[str, int]:
     return {name: _bytes_as_steps(own) for name, own in events.items() if name.startswith("step:")}
 
 
-def too_large(key: str, size: int, steps: int, limit: int, is_whole: bool = True) -> DataError:
+def too_large(key: str, size: int, steps: int, spec: Spec, is_whole: bool = True) -> DataError:
     """`size` is that of a record of `steps` steps: the whole group, or what has come of it."""
+    limit = spec.max_record_size
     return DataError(
         f"the group {key} makes a record of {'' if is_whole else 'at least '}{size:,} bytes; "
         f"max_record_size is {limit:,}",
-        "to keep fewer steps: " + set_flag("group.max_steps", max(steps * limit // size // 2, 1)),
+        spec.hint("to keep fewer steps:", "group.max_steps", max(steps * limit // size // 2, 1)),
         "or raise max_record_size",
     )
 
@@ -150,6 +151,6 @@ class LargeGroups:
         (batch,) = events.combine_chunks().to_batches()
         columns = dict(zip(batch.column_names, batch.columns, strict=True))
         followed.size += sum(step_bytes(columns).values())
-        if followed.size > (limit := self._spec.max_record_size):
+        if followed.size > self._spec.max_record_size:
             key = groups.describe_key(self._group, batch, 0)
-            raise too_large(key, followed.size, followed.steps, limit, is_whole=False)
+            raise too_large(key, followed.size, followed.steps, self._spec, is_whole=False)

@@ -20,8 +20,7 @@ from beam_tfrecord.sources.parquet.leaves import shares_lists
 Section = Literal["features", "feature_lists", "keys"]
 # What a column is parsed as. "any" is inferred, and "number" inferred among numbers and times.
 Parse = Literal["any", "number", "int64", "float", "bytes", "time", "epoch", "strptime"]
-# The flag that can change a feature. In an append none can, and no feature may change.
-Route = Literal["feature", "set", "none", "append"]
+Route = Literal["feature", "set", "none"]  # The flag that can change a feature.
 
 _IN_A_NEW_DATASET = "an append cannot do that; convert all input anew, with"
 _FIT_SETTINGS = {"clip", "time"}
@@ -80,6 +79,7 @@ class Resolved:
     cutoffs: tuple[str, ...] = ()
     route: Route = "feature"
     borrows_fit: bool = False
+    is_append: bool = False
 
     @property
     def is_packed(self) -> bool:
@@ -94,30 +94,28 @@ class Resolved:
         noun = {"features": "feature", "feature_lists": "feature list", "keys": "column"}
         return f"{noun[self.section]} {show(self.origin)}"
 
+    def _changed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        return {k: v for k, v in {**self.feature.to_dict(), **changes}.items() if v is not None}
+
     def flag(self, **changes: Any) -> str:
         """A flag that gives the feature these keys, and drops those that are None."""
-        keys = {k: v for k, v in (self.feature.to_dict() | changes).items() if v is not None}
+        keys = self._changed(changes)
         short = keys["type"] if list(keys) == ["type"] else keys
-        return feature_flag(self.origin, short)
+        return feature_flag(self.origin, short, self.section if self.route == "set" else None)
 
     def hint(self, purpose: str, **changes: Any) -> tuple[str, ...]:
-        """A hint to give the feature these keys, and drop those that are None.
-
-        There is none if the changed feature would be refused.
-        """
-        keys = {k: v for k, v in (self.feature.to_dict() | changes).items() if v is not None}
+        """A hint with that flag; none if the changed feature would be refused."""
+        keys = self._changed(changes)
         if self.route == "none" or (self.borrows_fit and changes.keys() & _FIT_SETTINGS):
             return ()
         try:
             _check_raw(dataclasses.replace(self, feature=Feature.model_validate(keys)))
         except (ValueError, JobError):
             return ()
-        if self.route == "append":
+        if self.is_append:
             written = json.dumps({self.origin: keys}, ensure_ascii=False)
             return (f"{purpose} {_IN_A_NEW_DATASET} the feature {written[1:-1]}",)
-        short = keys["type"] if list(keys) == ["type"] else keys
-        section = self.section if self.route == "set" else None
-        return (f"{purpose} {feature_flag(self.origin, short, section)}",)
+        return (f"{purpose} {self.flag(**changes)}",)
 
 
 @dataclass(frozen=True)
@@ -248,8 +246,6 @@ class _Resolver:
 
     def route(self, section: Section, name: str) -> Route:
         """`--feature` takes a name for a list if `feature_lists` has it, else for a feature."""
-        if self.is_append:
-            return "append"
         if (name in (self.job.feature_lists or {})) == (section == "feature_lists"):
             return "feature"
         # Setting one key of `features`, where that is left out, would drop all the others.
@@ -315,6 +311,7 @@ class _Resolver:
             tokens=self.vocabularies[path] if path else None,
             route=self.route(section, name),
             borrows_fit=bool(self.job.fitted_from) and feature.is_fitted,
+            is_append=self.is_append,
         )
         made = self.packed(made) if made.is_packed else self.single(made)
         _check(made, self.sources[made.sources[0]])
@@ -357,6 +354,7 @@ class _Resolver:
             *("keys", column, feature, (column,), sources, parse),
             cutoffs=cutoffs,
             route="none" if is_taken else self.route("keys", column),
+            is_append=self.is_append,
         )
 
 

@@ -20,7 +20,7 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 SPLIT_NAME = re.compile(r"[A-Za-z0-9_]{1,100}")
 TRAIN = "train"
 UNSPLIT = "data"
-_LARGEST_RECORD_BYTES = 2**30  # Beam's limit on an element; protobuf's own is twice that.
+LARGEST_RECORD_BYTES = 2**30  # Beam's limit on an element; protobuf's own is twice that.
 
 
 def _split_name(name: str) -> str:
@@ -209,7 +209,7 @@ class Job(Model):
     max_bad_rows: Annotated[int | str, BeforeValidator(_bad_row_limit)] = Field(
         0, description="A count, or a share such as 0.1%."
     )
-    max_record_size: Annotated[Size, Field(le=_LARGEST_RECORD_BYTES)] = 64_000_000
+    max_record_size: Annotated[Size, Field(le=LARGEST_RECORD_BYTES)] = 64_000_000
     _limit_is_lifted: bool = pydantic.PrivateAttr(False)
 
     def __init__(self, **keys: Any) -> None:

@@ -45,7 +45,7 @@ def _grouped(recipe: Recipe, group: Group, table: pa.Table, census: Census) -> I
         if sizes.max() > limit:
             record = int((sizes > limit).argmax())
             steps_taken = len(next(iter(records.feature_lists.values()))[record])
-            raise too_large(records.key(record), int(sizes[record]), steps_taken, limit)
+            raise too_large(records.key(record), int(sizes[record]), steps_taken, recipe.spec)
         census.count(records.count, records.features, records.feature_lists, None)
         yield framed, records.hashes, records.dropped_steps
 

@@ -2,6 +2,7 @@
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, count, set_flag
+from beam_tfrecord.job.model import LARGEST_RECORD_BYTES
 from beam_tfrecord.sources.csv import twin
 from beam_tfrecord.sources.csv.dialect import Dialect
 from beam_tfrecord.sources.csv.scan import Records
@@ -12,7 +13,6 @@ QUOTE_FAULTS = {
     twin.OPEN_QUOTE: "a quote is opened and not closed",
 }
 UNDECODABLE = twin.OPEN_QUOTE + 1  # A kind of record that only the reader tells.
-_LARGEST_LIMIT_BYTES = 2**30
 
 
 def error(path: str, first_line: int, fault: Fault) -> DataError:
@@ -29,14 +29,15 @@ def other_encoding(tried: str) -> str:
     return f"to name another encoding, such as: {set_flag('input.csv.encoding', other)}"
 
 
-def _larger_limit(limit_bytes: int) -> str:
-    larger = min(max(4 * limit_bytes, 64_000_000), _LARGEST_LIMIT_BYTES)
-    return f"to allow longer rows: {set_flag('max_record_size', larger)}"
+def _larger_limit(limit_bytes: int) -> tuple[str, ...]:
+    larger = min(max(4 * limit_bytes, 64_000_000), LARGEST_RECORD_BYTES)
+    hint = f"to allow longer rows: {set_flag('max_record_size', larger)}"
+    return (hint,) if larger > limit_bytes else ()
 
 
 def too_long(line: int, limit_bytes: int) -> Fault:
     reason = f"the row is longer than max_record_size, {count(limit_bytes, 'byte')}"
-    return Fault(line, reason, (_larger_limit(limit_bytes),))
+    return Fault(line, reason, _larger_limit(limit_bytes))
 
 
 def unfinished(records: Records, past_limit: bool, limit_bytes: int) -> Fault:
@@ -48,7 +49,7 @@ def unfinished(records: Records, past_limit: bool, limit_bytes: int) -> Fault:
     reason = (
         f"a quote is opened and not closed within max_record_size, {count(limit_bytes, 'byte')}"
     )
-    return Fault(records.open_line, reason, (no_quoting(), _larger_limit(limit_bytes)))
+    return Fault(records.open_line, reason, (no_quoting(), *_larger_limit(limit_bytes)))
 
 
 def can_skip(mark: str, dialect: Dialect) -> bool:
