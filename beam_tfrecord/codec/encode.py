@@ -87,9 +87,14 @@ def encode(
     text or binary. A null row leaves the key out. A feature list has one more level of list, in
     which a null is an empty step; it is written even for a null row.
     """
+    present = {
+        name: array
+        for name, array in features.items()
+        if not array.null_count == rows == len(array)
+    }
     lists = None if feature_lists is None else _in_key_order(feature_lists)
     data, starts = backend.pick(record_twin).encode_records(
-        rows, _in_key_order(features), lists, allocate
+        rows, _in_key_order(present), lists, allocate
     )
     return Framed(data, np.frombuffer(starts, np.int64))
 

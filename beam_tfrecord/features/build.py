@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from beam_tfrecord.features import arrays, cells, steps, values
+from beam_tfrecord.features import absent, arrays, cells, steps, values
 from beam_tfrecord.features import forms as f
 from beam_tfrecord.features.cells import Cast
 from beam_tfrecord.features.evidence import Types
@@ -15,7 +15,7 @@ from beam_tfrecord.features.faults import Fault
 from beam_tfrecord.features.fit import Fitted
 from beam_tfrecord.features.making import Making
 from beam_tfrecord.features.nested import Nested
-from beam_tfrecord.features.plan import plan_of, read
+from beam_tfrecord.features.plan import Plan, plan_of, read
 from beam_tfrecord.features.portioning import portions
 from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.features.spec import Spec
@@ -72,6 +72,32 @@ def _surveyed(recipe: Recipe, column: Nested) -> Nested:
     return column
 
 
+def _make(
+    name: str, recipe: Recipe, is_plain: bool, table: Table, fitted: Fitted | None
+) -> tuple[pa.Array | Nested, list[Fault]]:
+    """A feature or a key; or, if it is surveyed, the values that it is fitted on."""
+    if is_plain and (array := _plain(recipe, table)) is not None:
+        return array, []
+    making, resolved = Making(recipe, table), recipe.resolved
+    parsed, is_fitted = making.items, resolved.feature.is_fitted and resolved.has_values
+    if resolved.section == "keys":
+        return _as_key(recipe, parsed.leaf), making.faults
+    making.arrange()
+    fit = fitted.of(resolved.section, name) if fitted and is_fitted else None
+    making.compute(fit, fitted is None and bool(table.spec.fitted))
+    made = _surveyed(recipe, parsed) if is_fitted and fitted is None else making.finish()
+    return made, making.faults
+
+
+def _absent_row(plan: Plan, number: int, table: Table, fitted: Fitted | None) -> absent.Row | None:
+    """None if the batch must make the feature itself."""
+    name, recipe, is_plain = plan.recipes[number]
+    if recipe.resolved.feature.read_file:  # A path is relative to the batch's own file.
+        return None
+    made, faults = _make(name, recipe, is_plain, absent.one_row(table), fitted)
+    return None if faults else absent.Row.of(None if isinstance(made, Nested) else made)
+
+
 def build(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Built:
     """With no `fitted`, the features that need it are surveyed and not made."""
     if batch.within and not batch.within.start:  # Every slice is read as the whole would be.
@@ -79,30 +105,27 @@ def build(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Buil
     table = read(spec, types, batch)
     plan = plan_of(spec, table.types)
     if table.types is not types:
-        table.prepare(plan.casts)
-    surveying = fitted is None and bool(spec.fitted)
+        table.prepare(plan.casts_in(batch))
     made: dict[str, dict[str, pa.Array]] = {"features": {}, "feature_lists": {}, "keys": {}}
     faults: list[Fault] = []
     surveyed: dict[tuple[str, str], Nested] = {}
-    for name, recipe, is_plain in plan.recipes:
-        resolved = recipe.resolved
-        if is_plain and (array := _plain(recipe, table)) is not None:
-            made[resolved.section][name] = array
-            continue
-        making = Making(recipe, table)
-        parsed, is_fitted = making.items, resolved.feature.is_fitted and resolved.has_values
-        if resolved.section == "keys":
-            made["keys"][name] = _as_key(recipe, parsed.leaf)
+    present, repeats = plan.features_in(batch), absent.Repeats(batch.rows)
+    for number, (name, recipe, is_plain) in enumerate(plan.recipes):
+        section = recipe.resolved.section
+        if number not in present:
+            known = plan.absent.get(number)
+            if known is None or known[0] is not fitted:
+                known = plan.absent[number] = (fitted, _absent_row(plan, number, table, fitted))
+            if row := known[1]:
+                if row.values is not None:
+                    made[section][name] = repeats.of(row)
+                continue
+        feature, own_faults = _make(name, recipe, is_plain, table, fitted)
+        if isinstance(feature, Nested):
+            surveyed[section, name] = feature
         else:
-            making.arrange()
-            making.compute(
-                fitted.of(resolved.section, name) if fitted and is_fitted else None, surveying
-            )
-            if is_fitted and surveying:
-                surveyed[resolved.section, name] = _surveyed(recipe, parsed)
-            else:
-                made[resolved.section][name] = making.finish()
-        faults += making.faults
+            made[section][name] = feature
+        faults += own_faults
     return Built(table.types, plan.used(table), **made, faults=faults, surveyed=surveyed)
 
 

@@ -1,6 +1,7 @@
 """From evidence to how a column is read: its kind, its decimal mark and its date order."""
 
 import functools
+import operator
 from typing import Literal, NamedTuple
 
 from beam_tfrecord.features import forms as f
@@ -217,21 +218,25 @@ def _stored_forms(stored: Stored | None) -> int:
     return {".": f.POINT, ",": f.COMMA}.get((stored and stored.decimal) or "", 0)
 
 
+def verdict_of(spec: Spec, types: Types, key: str, table: int) -> Verdict:
+    """`table` is the union of all sources' `marks_of`."""
+    rules = Rules(spec.csv.decimal, spec.csv.thousands, spec.csv.date_order, table)
+    return judge(_forms(types.of(key)), spec.sources[key].uses, rules, types.stored.get(key))
+
+
+def marks_of(spec: Spec, types: Types, key: str) -> int:
+    """What a source, judged by itself, tells the others about the table's decimal mark."""
+    forms = _forms(types.of(key))
+    marks = forms & (f.POINT_STYLE | f.COMMA_STYLE) if _style(forms) else 0
+    marks |= _stored_forms(types.stored.get(key))
+    return marks if marks and is_parsed(verdict_of(spec, types, key, 0).reading) else 0
+
+
 @by_identity(FOR_ALL_WORKERS)
 def verdicts(spec: Spec, types: Types) -> dict[str, Verdict]:
     """Judges each source by itself, and then with the help of those that are not text."""
-    alone = Rules(spec.csv.decimal, spec.csv.thousands, spec.csv.date_order)
-    cases = [
-        (key, _forms(types.of(key)), source.uses, types.stored.get(key))
-        for key, source in spec.sources.items()
-    ]
-    table = 0
-    for _, forms, uses, stored in cases:
-        if is_parsed(judge(forms, uses, alone, stored).reading):
-            table |= forms & (f.POINT_STYLE | f.COMMA_STYLE) if _style(forms) else 0
-            table |= _stored_forms(stored)
-    rules = alone._replace(table=table)
-    return {key: judge(forms, uses, rules, stored) for key, forms, uses, stored in cases}
+    table = functools.reduce(operator.or_, (marks_of(spec, types, key) for key in spec.sources), 0)
+    return {key: verdict_of(spec, types, key, table) for key in spec.sources}
 
 
 def join_kinds(kinds: set[str]) -> str:

@@ -66,8 +66,12 @@ class Census:
         """Adds the `records` rows of these columns that `mask` selects."""
         rows = None if mask is None else arrays.from_numpy(mask)
         self.records += records
+        counted: dict[int, Counts] = {}  # Features that hold only a default share their array.
         for name, array in features.items():
-            counts = _count_feature(array, rows, records)
+            if array.null_count == len(array):
+                continue
+            if (counts := counted.get(id(array))) is None:
+                counts = counted[id(array)] = _count_feature(array, rows, records)
             if counts[0]:
                 _add(self.features, name, *counts)
         for name, array in (feature_lists or {}).items():
