@@ -48,7 +48,7 @@ def _blurred(name: str, values: pa.Array) -> list[Fault]:
     rows = np.flatnonzero((np.abs(numbers) >= 2.0**53) & (True if valid is None else valid))
     reason = "a key this large is not exact in a column of floats"
     hint = "to group by its text: " + feature_flag(name, "bytes")
-    return [Fault(rows, name, False, lambda _: reason, lambda _: (hint,))] if len(rows) else []
+    return [Fault(rows, name, False, lambda _: reason, lambda _: (hint,), 0)] if len(rows) else []
 
 
 def faults(group: Group, built: Built) -> list[Fault]:

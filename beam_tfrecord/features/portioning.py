@@ -5,6 +5,7 @@ right, so their edges show in the output: in where shards end, and in a fitted m
 A portion that defaults could swell is then worked through in *slices*, whose edges show nowhere.
 """
 
+import bisect
 import dataclasses
 import math
 from collections.abc import Iterator
@@ -39,12 +40,15 @@ def _runs(sizes: arrays.Indexes, limit_bytes: int) -> list[tuple[int, int]]:
 def _rows(batch: Batch, lines: arrays.Indexes, start: int, end: int) -> Batch:
     first = lines[start] if start else -1
     last = lines[end] if end < batch.rows else np.inf
+    edges = (
+        bisect.bisect_left(batch.unparsed, at, key=lambda row: row.line) for at in (first, last)
+    )
     return dataclasses.replace(
         batch,
         columns={name: array[start:end] for name, array in batch.columns.items()},
         rows=end - start,
         lines=lambda: lines[start:end],
-        unparsed=tuple(row for row in batch.unparsed if first <= row.line < last),
+        unparsed=batch.unparsed[slice(*edges)],
     )
 
 

@@ -1,6 +1,6 @@
 """What the readers hand to the rest of the package."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -55,7 +55,7 @@ class Batch:
     untyped: frozenset[str] = frozenset()
     from_folders: frozenset[str] = frozenset()
     delimiter: str | None = None
-    unparsed: tuple[UnparsedRow, ...] = ()
+    unparsed: Sequence[UnparsedRow] = ()
     done: float = 1.0
     within: Within | None = None
 
@@ -117,6 +117,7 @@ class Segment:
         end: ...and before this one. None for the rest of the file.
         first_line: The line, or Parquet row, at `start`, where no reading is needed to know it.
         exact: Whether a record is known to begin at `start`. If not, the reader guesses.
+        rows: Of a Parquet file's stretch.
     """
 
     path: str
@@ -132,6 +133,7 @@ class Segment:
     end: int | None
     first_line: int | None = None
     exact: bool = True
+    rows: int | None = None
 
 
 class Fault(NamedTuple):

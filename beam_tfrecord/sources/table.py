@@ -55,6 +55,7 @@ def cut(file: SourceFile, parts: int) -> list[Segment]:
         start=dialect.start if dialect else 0,
         end=None,
         first_line=dialect.first_line if dialect else 1,
+        rows=None if dialect else sum(group.rows for group in file.row_groups),
     )
     if parts <= 1 or not file.weight or (dialect and not blocks.can_cut(dialect)):
         return [whole]
@@ -94,6 +95,7 @@ def _cut_row_groups(whole: Segment, file: SourceFile, parts: int) -> list[Segmen
             start=start,
             end=end,
             first_line=rows[start] + 1,
+            rows=rows[end] - rows[start],
         )
         for start, end in itertools.pairwise([*edges, len(file.row_groups)])
     ]

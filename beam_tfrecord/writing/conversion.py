@@ -57,7 +57,7 @@ def oversize_faults(framed: Framed, limit: int) -> list[Fault]:
     def hints(_: int) -> tuple[str, ...]:
         return ("to allow it: " + set_flag("max_record_size", f"{sizes.max() // 500_000 + 1}MB"),)
 
-    return [Fault(rows, None, True, explain, hints)] if len(rows) else []
+    return [Fault(rows, None, True, explain, hints, sizes[rows])] if len(rows) else []
 
 
 def convert(

@@ -10,8 +10,10 @@ from beam_tfrecord.features.fitting import Fitted
 from beam_tfrecord.features.inference import Types
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.job.model import Job
+from beam_tfrecord.sources.bounds import most_rows
 from beam_tfrecord.sources.table import Report, Segment
 from beam_tfrecord.writing.base import Version
+from beam_tfrecord.writing.limit import Standing
 from beam_tfrecord.writing.pieces import Piece
 from beam_tfrecord.writing.presence import Census
 from beam_tfrecord.writing.staging import Staged
@@ -31,6 +33,10 @@ class Unit:
     @property
     def weight(self) -> int:
         return sum(segment.weight for segment in self.segments)
+
+    @property
+    def most_good_rows(self) -> int:
+        return sum(map(most_rows, self.segments))
 
 
 @dataclass(frozen=True)
@@ -208,6 +214,7 @@ class Receipt:
     written: Written = field(default_factory=Written)
     spill: Spill | None = None
     tally: Staged | None = None
+    standing: Standing = field(default_factory=Standing)
 
     def files(self) -> list[Staged]:
         others = (self.rejects, self.spill and self.spill.file, self.tally)

@@ -59,6 +59,11 @@ def _first(segment: int, batch: Batch, faults: Sequence[Fault]) -> BadRow | None
     return min(found, key=lambda bad: bad.line, default=None)
 
 
+def _first_line(batch: Batch, faults: Sequence[Fault]) -> int | None:
+    lines = batch.lines()[[fault.rows.min() for fault in faults]].tolist()
+    return min([*lines, *(row.line for row in batch.unparsed[:1])], default=None)
+
+
 def _number(batch: Batch, faults: Sequence[Fault]) -> int:
     good = good_rows(batch.rows, faults)
     return len(batch.unparsed) + (0 if good is None else batch.rows - int(good.sum()))
@@ -72,10 +77,17 @@ class Rejects:
         self.firm = 0
         self.first: BadRow | None = None
         self.first_firm: BadRow | None = None
+        self.certain = 0
+        self.is_first_certain: bool | None = None
         self.sink: Sink | None = None
         self._open_sink = open_sink
 
-    def note(self, segment: int, batch: Batch, faults: Sequence[Fault]) -> None:
+    def note(
+        self, segment: int, batch: Batch, faults: Sequence[Fault], certain: Sequence[Fault]
+    ) -> None:
+        self.certain += _number(batch, certain)
+        if self.is_first_certain is None:
+            self.is_first_certain = _first_line(batch, certain) == _first_line(batch, faults)
         firm = [fault for fault in faults if fault.firm]
         self.count += _number(batch, faults)
         self.firm += _number(batch, firm)

@@ -10,7 +10,7 @@ from typing import Any
 from beam_tfrecord.errors import DataError, count
 from beam_tfrecord.features import inference
 from beam_tfrecord.sources import table
-from beam_tfrecord.writing import rejects
+from beam_tfrecord.writing import limit, rejects
 from beam_tfrecord.writing.model import BadRow, Plan, Receipt, Recipe, Unit
 
 
@@ -40,6 +40,9 @@ class Progress:
 
     def to_do(self) -> list[Unit]:
         return [unit for unit in self.units if unit.index not in self.receipts]
+
+    def most_good_rows(self) -> int:
+        return sum(unit.most_good_rows for unit in self.units)
 
     def in_order(self) -> list[Receipt]:
         return [self.receipts[unit.index] for unit in self.units]
@@ -113,6 +116,9 @@ def _check_bad_rows(progress: Progress, read: Mapping[int, Receipt]) -> None:
         )
         firm = sum(receipt.firm for receipt in known[: stop + 1])
         too_many = isinstance(job.max_bad_rows, int) and firm > job.max_bad_rows
+        standings = {index: receipt.standing for index, receipt in read.items()}
+        last = min(stop, len(known) - 1)
+        too_many |= limit.is_lost(job, progress.most_good_rows(), standings, last)
     for unit, receipt in zip(progress.units, known, strict=False) if too_many else ():
         if first := receipt.first_bad if is_settled else receipt.first_firm:
             raise _too_many(progress, unit, first, list(read.values()))

@@ -39,6 +39,7 @@ _MOST_ROUNDS = 20
 class _Context(NamedTuple):
     recipe: Recipe
     key: str  # Stands for the recipe and our version.
+    most_good_rows: int = 0  # Of the whole input.
 
 
 def _context(recipe: Recipe, *more: object) -> _Context:
@@ -53,11 +54,12 @@ def _folder(site: Site) -> str:
 def _read(site: Site, context: _Context, unit: Unit) -> tuple[int, Receipt]:
     key, eye = digest(context.key, unit), watch.of(site.staging)
     if not context.recipe.writes:
-        return unit.index, read_unit(site, context.recipe, unit, key, eye)
+        return unit.index, read_unit(site, context.recipe, unit, key, eye, context.most_good_rows)
     if receipt := staging.recall([_folder(site), *site.adopted], key, Receipt):
         eye.advance(unit.weight, receipt.rows, reused=1)
+        eye.standings[unit.index] = receipt.standing
         return unit.index, receipt
-    receipt = read_unit(site, context.recipe, unit, key, eye)
+    receipt = read_unit(site, context.recipe, unit, key, eye, context.most_good_rows)
     if receipt.whole:
         staging.remember(_folder(site), key, receipt)
     return unit.index, receipt
@@ -67,8 +69,11 @@ def _deal_units(progress: Progress, stage: str) -> Deal:
     units = progress.to_do()
     if not units:
         return Deal(progress)
-    watch.of(progress.plan.site.staging).begin(stage, sum(unit.weight for unit in units))
-    return Deal(progress, [Work(_read, unit) for unit in units], _context(progress.recipe))
+    eye = watch.of(progress.plan.site.staging)
+    eye.begin(stage, sum(unit.weight for unit in units))
+    eye.standings = {index: receipt.standing for index, receipt in progress.receipts.items()}
+    context = _context(progress.recipe)._replace(most_good_rows=progress.most_good_rows())
+    return Deal(progress, [Work(_read, unit) for unit in units], context)
 
 
 def start(plan: Plan, _: Sequence[Any]) -> Deal:

@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Hashable, Iterator, Mapping
 
 from beam_tfrecord.features.build import portions
-from beam_tfrecord.sources import table
+from beam_tfrecord.sources import bounds, table
 from beam_tfrecord.sources.model import Batch
-from beam_tfrecord.writing import staging
+from beam_tfrecord.writing import limit, staging
 from beam_tfrecord.writing.conversion import PORTION_BYTES, convert
 from beam_tfrecord.writing.destinations import destination_for
 from beam_tfrecord.writing.model import Receipt, Recipe, Site, Unit
@@ -15,13 +15,18 @@ from beam_tfrecord.writing.watch import Watch
 
 
 class Walk:
-    """The batches of a unit, each with its segment's number and the share of the unit read."""
+    """The batches of a unit, each with its segment's number and the share of the unit read.
+
+    Attributes:
+        most_rows: The bound of `bounds.most_rows` on the whole unit, after what has been read.
+    """
 
     def __init__(self, recipe: Recipe, unit: Unit, spare_cores: bool) -> None:
         self._recipe = recipe
         self._unit = unit
         self._spare_cores = spare_cores
         self.reports: list[table.Report | None] = [None] * len(unit.segments)
+        self.most_rows = unit.most_good_rows
 
     def batches(self) -> Iterator[tuple[int, Batch, float]]:
         recipe, before, whole = self._recipe, 0, max(self._unit.weight, 1)
@@ -29,13 +34,17 @@ class Walk:
             reading = table.read(
                 segment, recipe.columns, recipe.sizes.batch_bytes, self._spare_cores
             )
+            others = self.most_rows - bounds.most_rows(segment)
             try:
                 for read in reading:
+                    self.most_rows = others + bounds.most_rows(segment, reading.report, read.done)
                     for batch in portions(recipe.spec, read, PORTION_BYTES):
                         yield number, batch, (before + batch.done * segment.weight) / whole
             finally:
                 reading.close()
                 self.reports[number] = reading.report
+            if reading.report.complete:
+                self.most_rows = others + bounds.most_rows(segment, reading.report)
             before += segment.weight
 
 
@@ -52,20 +61,47 @@ class _Readings:
             self.used, self._last = self.used if agrees else None, used
 
 
-def read_unit(site: Site, recipe: Recipe, unit: Unit, key: str, watch: Watch) -> Receipt:
+class _Lookout:
+    """Shares a unit's standing with the other workers of this process, and looks at theirs."""
+
+    def __init__(self, recipe: Recipe, unit: Unit, watch: Watch, most_good_rows: int) -> None:
+        self._recipe, self._index, self._standings = recipe, unit.index, watch.standings
+        self._most_in_all, self._most_here = most_good_rows, unit.most_good_rows
+        self.standing = limit.Standing(is_exact=all(segment.exact for segment in unit.segments))
+
+    def tell(self, rejects: Rejects, walk: Walk) -> None:
+        spared = max(self._most_here - walk.most_rows + rejects.certain, self.standing.spared)
+        self.standing = self._standings[self._index] = self.standing._replace(
+            bad=rejects.certain, is_first_certain=rejects.is_first_certain, spared=spared
+        )
+
+    def is_lost(self) -> bool:
+        job, standings = self._recipe.job, self._standings.copy()
+        return self._recipe.writes and limit.is_lost(job, self._most_in_all, standings, self._index)
+
+
+def read_unit(
+    site: Site, recipe: Recipe, unit: Unit, key: str, watch: Watch, most_good_rows: int
+) -> Receipt:
     """Reads on for evidence when what it writes can no longer be used, and stops when nothing
     that it could find would save the run."""
-    limit, folder = recipe.job.max_bad_rows, site.staging or ""
-    allowed = limit if isinstance(limit, int) and recipe.writes else float("inf")
+    most_bad, folder = recipe.job.max_bad_rows, site.staging or ""
+    allowed = most_bad if isinstance(most_bad, int) and recipe.writes else float("inf")
     stores_rejects = recipe.writes and recipe.fitted is not None
     walk, readings = Walk(recipe, unit, site.spare_cores), _Readings()
-    types, rows, done, whole = recipe.types, 0, 0.0, True
+    types, rows, done = recipe.types, 0, 0.0
     with contextlib.ExitStack() as files:
         destination = destination_for(recipe)(recipe, unit, folder, files)
         rejects = Rejects(lambda: files.enter_context(staging.create(folder, "rejects")))
+        lookout = _Lookout(recipe, unit, watch, most_good_rows)
+
+        def is_futile() -> bool:
+            return rejects.firm > allowed or unit.index > watch.hopeless_after or lookout.is_lost()
+
+        whole = not is_futile()
         with contextlib.closing(walk.batches()) as batches:  # type: ignore[type-var]
-            for segment, batch, share in batches:
-                if rejects.firm > allowed or unit.index > watch.hopeless_after:
+            for segment, batch, share in batches if whole else ():
+                if is_futile():
                     whole = False
                     break
                 file_split = unit.segments[segment].split
@@ -74,7 +110,9 @@ def read_unit(site: Site, recipe: Recipe, unit: Unit, key: str, watch: Watch) ->
                 readings.add(converted.built.used)
                 has_bad_rows = bool(converted.faults or batch.unparsed)
                 if has_bad_rows:
-                    rejects.note(segment, batch, converted.faults)
+                    certain = limit.certain(unit.segments[segment], batch, converted.faults)
+                    rejects.note(segment, batch, converted.faults, certain)
+                lookout.tell(rejects, walk)
                 if readings.used is not None and rejects.count <= allowed:
                     destination.add(converted, done, share)
                     if has_bad_rows and stores_rejects:
@@ -83,6 +121,8 @@ def read_unit(site: Site, recipe: Recipe, unit: Unit, key: str, watch: Watch) ->
                 watch.advance((share - done) * unit.weight, read)
                 rows, done = rows + read, share
                 del batch, converted  # Or two batches would be in memory at once.
+        if whole:
+            lookout.tell(rejects, walk)
         kept = destination.finish()
     if rejects.firm > allowed:
         watch.hopeless_after = min(watch.hopeless_after, unit.index)
@@ -98,5 +138,6 @@ def read_unit(site: Site, recipe: Recipe, unit: Unit, key: str, watch: Watch) ->
         first_bad=rejects.first,
         first_firm=rejects.first_firm,
         rejects=rejects.sink.staged() if rejects.sink else None,
+        standing=lookout.standing,
         **kept,
     )

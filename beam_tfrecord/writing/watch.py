@@ -9,6 +9,8 @@ import threading
 import time
 from collections.abc import Iterator
 
+from beam_tfrecord.writing.limit import Standing
+
 
 class Cancelled(Exception):
     """The run is over; this worker should stop."""
@@ -22,6 +24,7 @@ class Watch:
         reused: The tasks that an earlier run had finished.
         failure: The first error that a worker met.
         hopeless_after: A unit that has too many bad rows; there is no use in reading later ones.
+        standings: Of the units of this pass, as far as they are read.
     """
 
     def __init__(self) -> None:
@@ -33,6 +36,7 @@ class Watch:
         self.reused = 0
         self.failure: BaseException | None = None
         self.hopeless_after = float("inf")
+        self.standings: dict[int, Standing] = {}
         self._cancelled = False
         self._working = 0
         self._changed = threading.Condition()

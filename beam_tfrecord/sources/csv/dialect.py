@@ -64,6 +64,16 @@ class Dialect:
     encoding_open: bool = False
     late_notes: tuple[str, ...] = ()
 
+    def open_marks(self) -> str:
+        """The characters that a rival syntax could take out of a cell."""
+        own = self.syntax
+        return "".join(
+            rival.quote * (rival.quote != own.quote)
+            + rival.escape * (rival.escape != own.escape)
+            + " " * (rival.trim != own.trim)
+            for rival in self.rivals
+        )
+
     def detected(self) -> dict[str, Any]:
         """The keys of `input.csv` that give this reading."""
         if not self.names:

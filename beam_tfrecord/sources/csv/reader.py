@@ -120,7 +120,7 @@ class CsvReader:
                     lines=lines.copy,
                     untyped=frozenset(self._columns),
                     delimiter=self._dialect.syntax.delimiter,
-                    unparsed=unparsed,  # type: ignore[arg-type]
+                    unparsed=unparsed,
                     done=block.done,
                 )
 
