@@ -4,7 +4,11 @@ import pytest
 
 import beam_tfrecord as bt
 from beam_tfrecord.dataset import files, parts
+from tests.cloud import test_commit
 from tests.dataset.test_replaced import REPLACED, publish, stage, unstage, write
+
+# The usual emulator of GCS gives no version with a range.
+bucket, strict_gcs = test_commit.bucket, test_commit.strict_gcs
 
 OLD, NEW = range(20_000, 30_000), range(40_000, 50_000)  # Several fetches, and the same size.
 
@@ -20,8 +24,7 @@ def rows_of(path):
     return (row["id"] for row in parts.read_dicts(part))
 
 
-def test_an_overwrite_stops_readers_before_and_inside_a_shard(new_bucket, tmp_path, old):
-    bucket = new_bucket("s3")  # The emulator of GCS gives no version with a range.
+def test_an_overwrite_stops_readers_before_and_inside_a_shard(bucket, tmp_path, old):
     out = bucket / "out"
     publish(old, out)
     waiting, reading = bt.Dataset(out), rows_of(out)
