@@ -15,7 +15,7 @@ from apache_beam.transforms.display import DisplayDataItem
 
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import parts
-from beam_tfrecord.errors import JobError, show, suggest
+from beam_tfrecord.errors import JobError, printable, show, suggest
 from beam_tfrecord.features import typed
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.pipeline import reporting, runners, stages
@@ -124,7 +124,7 @@ class ReadFromDataset(beam.PTransform):
 
     def display_data(self) -> dict[str, Any]:
         return {
-            "path": DisplayDataItem(self._path, label="Path"),
+            "path": DisplayDataItem(printable(self._path), label="Path"),
             "split": DisplayDataItem(self._split, label="Split").drop_if_none(),
         }
 

@@ -9,10 +9,12 @@ import sys
 import apache_beam as beam
 import pytest
 import yaml
+from apache_beam.testing.util import assert_that, equal_to
 from apache_beam.transforms.error_handling import ErrorHandler
 
 import beam_tfrecord as bt
 from beam_tfrecord.cli.main import main
+from tests.dataset.folders import write_ids
 
 CAFE = os.fsdecode(b"caf\xe9")
 TEXT = "Zoë 😀"
@@ -102,3 +104,9 @@ def test_json_and_yaml_are_valid_in_any_locale(run, here, encoding):
     (here / "job.yaml").write_bytes(job.encode())
     run("convert -c job.yaml -o again --workers 1")
     assert bt.Dataset("again").to_arrow() == bt.Dataset("out").to_arrow()
+
+
+def test_a_pipeline_reads_a_dataset_in_such_a_folder(odd):
+    folder = write_ids(odd / "dataset", 2)
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        assert_that(pipeline | bt.ReadFromDataset(folder), equal_to([{"id": 0}, {"id": 1}]))
