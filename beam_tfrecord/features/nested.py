@@ -121,15 +121,19 @@ def fill_lists(column: Nested, sizes: Sequence[int], values: pa.Array, first: in
         level = levels[depth]
         if level.valid is None or depth < first:
             continue
-        places = np.repeat(level.offsets[:-1][~level.valid], size)
-        levels[depth] = Level(arrays.offsets_of(np.where(level.valid, level.lengths, size)))
+        lengths = np.where(level.valid, level.lengths, size)
+        levels[depth] = Level(arrays.offsets_of(lengths))
         if depth + 1 < len(levels):
+            places = np.repeat(level.offsets[:-1][~level.valid], size)
             below = levels[depth + 1]
             valid = np.ones(len(below.lengths), bool) if below.valid is None else below.valid
             offsets = arrays.offsets_of(np.insert(below.lengths, places, 0))
             levels[depth + 1] = Level(offsets, np.insert(valid, places, False))
-        elif len(places):
-            added = len(leaf) + np.arange(len(places)) % len(values)
-            order = np.insert(np.arange(len(leaf)), places, added)
+        elif added := int(lengths.sum()) - len(leaf):
+            is_old = np.repeat(level.valid, lengths)
+            order = np.full(len(is_old), len(leaf))
+            order[is_old] = np.arange(len(leaf))
+            if len(values) > 1:
+                order[~is_old] += np.arange(added) % len(values)
             leaf = pa.concat_arrays([leaf, values]).take(arrays.from_numpy(order))
     return Nested(leaf, tuple(levels))
