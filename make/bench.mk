@@ -1,7 +1,7 @@
 # `make bench ARGS='--only clicks --repeats 1'`; ARGS=--help lists the choices.
 BENCH := build/bench
 
-.PHONY: bench bench-plan
+.PHONY: bench bench-memory bench-plan
 
 # We are timed with our runtime dependencies alone: Beam imports every extra that it finds.
 $(BENCH)/ours/installed: pyproject.toml
@@ -17,6 +17,9 @@ $(BENCH)/peers/installed: benchmarks/requirements-peers.txt
 
 bench: $(VENV)/installed $(BENCH)/ours/installed $(BENCH)/peers/installed
 	$(BENCH)/ours/bin/python -m benchmarks.run $(ARGS)
+
+bench-memory: $(VENV)/installed
+	$(BIN)/python -m benchmarks.memory $(ARGS)
 
 bench-plan: $(VENV)/installed
 	$(BIN)/python -m benchmarks.plan_at_scale $(ARGS)
