@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_tfrecord.codec.encode import encode
-from beam_tfrecord.errors import DataError, feature_flag, show
+from beam_tfrecord.errors import DataError, show
 from beam_tfrecord.features import arrays
 from beam_tfrecord.features.build import Built, Fault
 from beam_tfrecord.features.description import FeatureInfo
@@ -42,16 +42,19 @@ def _columns(group: Group) -> list[str]:
     return list(dict.fromkeys([*group.key, *(name for name, _ in group.order())]))
 
 
-def _blurred(name: str, values: pa.Array) -> list[Fault]:
+def _blurred(spec: Spec, name: str, values: pa.Array) -> list[Fault]:
     """The keys that 64 bits of float cannot tell from their neighbours."""
     numbers, valid = arrays.to_numpy(values), arrays.validity(values)
     rows = np.flatnonzero((np.abs(numbers) >= 2.0**53) & (True if valid is None else valid))
     reason = "a key this large is not exact in a column of floats"
-    hint = "to group by its text: " + feature_flag(name, "bytes")
-    return [Fault(rows, name, False, lambda _: reason, lambda _: (hint,), 0)] if len(rows) else []
+
+    def hints(_: int) -> tuple[str, ...]:
+        return spec.key_hint(name, "to group by its text:", type="bytes")
+
+    return [Fault(rows, name, False, lambda _: reason, hints, 0)] if len(rows) else []
 
 
-def faults(group: Group, built: Built) -> list[Fault]:
+def faults(group: Group, spec: Spec, built: Built) -> list[Fault]:
     """The rows that cannot be given a group, or a place in it."""
     found = []
     for name in _columns(group):
@@ -60,7 +63,7 @@ def faults(group: Group, built: Built) -> list[Fault]:
             purpose = "it names the row's group" if is_key else "it orders the steps"
             found += missing_fault(name, values, purpose)
         if is_key and pa.types.is_floating(values.type):
-            found += _blurred(name, values)
+            found += _blurred(spec, name, values)
     return found
 
 
@@ -126,8 +129,8 @@ def _context(group: Group, spec: Spec, batch: pa.RecordBatch, edges: Rows) -> di
                 where = describe_key(group, batch, int(varies.argmax()))
                 raise DataError(
                     f"the context feature {show(name)} varies within the group {where}",
-                    "to take the first step's value: " + resolved.flag(take="first"),
-                    "to take the last step's value:  " + resolved.flag(take="last"),
+                    *resolved.hint("to take the first step's value:", take="first"),
+                    *resolved.hint("to take the last step's value: ", take="last"),
                 )
         rows = edges[1:] - 1 if take == "last" else edges[:-1]
         context[name] = values.take(arrays.from_numpy(rows))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_tfrecord.codec.encode import Framed, encode, frame
-from beam_tfrecord.errors import set_flag
 from beam_tfrecord.features import arrays, groups, splits
 from beam_tfrecord.features.build import Built, Fault, build
+from beam_tfrecord.features.faults import size_hint
 from beam_tfrecord.features.inference import Types
 from beam_tfrecord.features.splits import Mask
 from beam_tfrecord.sources.model import Batch
@@ -55,7 +55,7 @@ def oversize_faults(framed: Framed, limit: int) -> list[Fault]:
         return f"the record has {sizes[row]:,} bytes; max_record_size is {limit:,}"
 
     def hints(_: int) -> tuple[str, ...]:
-        return ("to allow it: " + set_flag("max_record_size", f"{sizes.max() // 500_000 + 1}MB"),)
+        return size_hint(int(sizes.max()))
 
     return [Fault(rows, None, True, explain, hints, sizes[rows])] if len(rows) else []
 
@@ -70,7 +70,7 @@ def convert(
     faults = [*built.faults, *assignment.faults]
     framed = None
     if job.group:
-        faults += groups.faults(job.group, built)
+        faults += groups.faults(job.group, recipe.spec, built)
     elif recipe.ready:
         framed = frame(built.features[RECORD])
     elif recipe.writes and recipe.fitted is not None:

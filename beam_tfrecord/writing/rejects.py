@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from beam_tfrecord.writing.staging import Sink
 
 _USUAL_ALLOWANCE = 100
 _MOST_FLAGS = 30
+_FEATURE_HINT = re.compile(r"([^:]*:) --(feature |set '?feature)")
 
 
 def good_rows(rows: int, faults: Sequence[Fault]) -> npt.NDArray[np.bool_] | None:
@@ -34,13 +36,15 @@ def good_rows(rows: int, faults: Sequence[Fault]) -> npt.NDArray[np.bool_] | Non
 def _hints(first: Fault, row: int, faults: Sequence[Fault]) -> tuple[str, ...]:
     """The row's hints, and the like of its first for the other columns that have bad rows."""
     hints = first.hints(row)
-    purpose, mark, _ = hints[0].partition(" --feature ") if hints else ("", "", "")
-    others = (fault for fault in faults if mark and fault.column != first.column)
+    if not hints or not (match := _FEATURE_HINT.match(hints[0])):
+        return hints
+    purpose = match[1]
+    others = (fault for fault in faults if fault.column != first.column)
     flags = dict.fromkeys(
         hint.removeprefix(purpose)
         for fault in itertools.islice(others, _MOST_FLAGS)
         for hint in fault.hints(int(fault.rows.min()))
-        if hint.startswith(purpose + mark) and hint != hints[0]
+        if hint.startswith(f"{purpose} --") and hint != hints[0]
     )
     if not flags:
         return hints
