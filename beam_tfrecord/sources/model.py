@@ -13,12 +13,13 @@ from beam_tfrecord.storage import Entry
 
 
 class UnparsedRow(NamedTuple):
-    """A row that could not be divided into cells."""
+    """A row that could not be divided into cells, or whose cell in `column` could not be held."""
 
     line: int
     reason: str
-    text: str
+    text: str | dict[str, Any]
     hints: tuple[str, ...] = ()
+    column: str | None = None
 
 
 class Within(NamedTuple):

@@ -75,7 +75,5 @@ def set_aside(batch: Batch) -> Batch:
         columns={name: array.filter(good) for name, array in columns.items()},
         rows=marks.null_count,
         lines=lines[is_good].copy,
-        unparsed=tuple(
-            UnparsedRow(line, f"{why}, in column {show(at)}", row) for line, (at, why, row) in found
-        ),
+        unparsed=tuple(UnparsedRow(line, why, row, column=at) for line, (at, why, row) in found),
     )

@@ -45,7 +45,10 @@ def file_of(segment: Segment) -> str | None:
 
 
 def _end_of(row: UnparsedRow) -> bytes:
-    return json.dumps({"column": None, "reason": row.reason, "row": row.text})[1:].encode() + b"\n"
+    return (
+        json.dumps({"column": row.column, "reason": row.reason, "row": row.text})[1:].encode()
+        + b"\n"
+    )
 
 
 class _Ends:

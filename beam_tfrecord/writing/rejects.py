@@ -53,7 +53,7 @@ def _hints(first: Fault, row: int, faults: Sequence[Fault]) -> tuple[str, ...]:
 
 
 def _first(segment: int, batch: Batch, faults: Sequence[Fault]) -> BadRow | None:
-    found = [BadRow(segment, r.line, None, r.reason, r.hints) for r in batch.unparsed[:1]]
+    found = [BadRow(segment, r.line, r.column, r.reason, r.hints) for r in batch.unparsed[:1]]
     if faults:
         fault = min(faults, key=lambda fault: fault.rows.min())
         row = int(fault.rows.min())

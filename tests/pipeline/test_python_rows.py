@@ -1,5 +1,6 @@
 """Rows from memory: dicts, DataFrames and Arrow tables, through `convert` and the transforms."""
 
+import datetime
 import decimal
 from typing import NamedTuple
 
@@ -205,10 +206,67 @@ def test_rows_may_be_nested():
 UNFIT = [{"n": 1}, {"n": [1, "a"]}, {"n": 2}, {"n": 1j}]
 
 
+@pytest.mark.parametrize("limit", [2, "50%"])
+def test_rows_that_arrow_cannot_hold_are_bad_rows(here, batching, limit):
+    assert write(UNFIT, max_bad_rows=limit) == [{"n": [1]}, {"n": [2]}]
+    assert judge.manifest("out")["rows"] == {"read": 4, "written": 2, "rejected": 2}
+    assert [(bad["file"], bad["column"], bad["row"]) for bad in judge.rejected("out")] == [
+        (None, "n", {"n": [1, "a"]}),
+        (None, "n", {"n": "1j"}),
+    ]
+    assert remarks() == []
+
+
+@pytest.mark.parametrize("limit", [1, "49%"])
+def test_rows_that_arrow_cannot_hold_count_towards_the_limit(here, limit):
+    problem = r"""column "n": the value does not fit Arrow: \[1, 'a'\]: its values are of diff"""
+    with pytest.raises(Exception, match=problem):
+        write(UNFIT, max_bad_rows=limit)
+    with pytest.raises(Exception, match=problem):
+        with_handler(of(*UNFIT), bt.WriteToDataset("out", max_bad_rows=limit))
+    assert not (here / "out/manifest.json").exists()
+
+
 def test_a_handler_gets_each_bad_row_once_and_the_dataset_counts_it(here):
     _, bad = with_handler(of(*UNFIT, {"n": "x"}), bt.WriteToDataset("out", {"n": "int64"}))
     assert unordered(row for row, _ in bad) == unordered([UNFIT[1], UNFIT[3], {"n": "x"}])
     assert judge.manifest("out")["rows"] == {"read": 5, "written": 2, "rejected": 3}
+
+
+def test_rows_that_are_all_unfit_are_an_error_that_says_why(here):
+    with pytest.raises(Exception, match="no feature can be made of a Python object"):
+        write([{"n": object()}])
+    with pytest.raises(bt.DataError, match=r'^row 1, column "n": the value does not fit'):
+        bt.convert(pd.DataFrame({"n": [object()]}), "out")
+
+
+def test_cells_of_a_data_frame_that_arrow_cannot_hold_are_bad_rows(here):
+    frame = pd.DataFrame(
+        {
+            "id": range(7),
+            "n": ["n/a", 1, None, 2.5, object, 3, 4],
+            "text": pd.Series(["a", "b", "c", "d", "e", "\udc80", "g"], dtype=object),
+        }
+    )
+    with pytest.raises(bt.DataError, match=r'^row 1, column "n": .* most of the column is double'):
+        bt.convert(frame, "out", max_bad_rows=2)
+    bt.convert(frame, "out", max_bad_rows=3)
+    assert judge.records("out") == [
+        {"id": [1], "n": [1.0], "text": [b"b"]},
+        {"id": [2], "text": [b"c"]},
+        {"id": [3], "n": [2.5], "text": [b"d"]},
+        {"id": [6], "n": [4.0], "text": [b"g"]},
+    ]
+    assert judge.manifest("out")["rows"] == {"read": 7, "written": 4, "rejected": 3}
+    found = judge.rejected("out")
+    assert [(bad["line"], bad["column"]) for bad in found] == [(1, "n"), (5, "n"), (6, "text")]
+    assert found[0]["row"] == {"id": 0, "n": "n/a", "text": "a"}
+
+
+def test_a_data_frame_does_not_cut_a_time_down_to_its_neighbours_date(here):
+    days = [datetime.date(1970, 1, 1), datetime.date(1970, 1, 2), datetime.datetime(1970, 1, 1, 5)]
+    with pytest.raises(bt.DataError, match=r'^row 3, column "t"'):
+        bt.convert(pd.DataFrame({"t": days}), "out")
 
 
 @pytest.mark.parametrize(
