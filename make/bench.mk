@@ -1,7 +1,7 @@
 # `make bench ARGS='--only clicks --repeats 1'`; ARGS=--help lists the choices.
 BENCH := build/bench
 
-.PHONY: bench bench-memory bench-plan
+.PHONY: bench bench-memory bench-plan bench-rough
 
 # We are timed with our runtime dependencies alone: Beam imports every extra that it finds.
 $(BENCH)/ours/installed: pyproject.toml
@@ -23,3 +23,6 @@ bench-memory: $(VENV)/installed
 
 bench-plan: $(VENV)/installed
 	$(BIN)/python -m benchmarks.plan_at_scale $(ARGS)
+
+bench-rough: $(VENV)/installed
+	$(BIN)/python -m benchmarks.rough_input $(ARGS)
