@@ -95,7 +95,9 @@ def _absent_row(plan: Plan, number: int, table: Table, fitted: Fitted | None) ->
     if recipe.resolved.feature.read_file:  # A path is relative to the batch's own file.
         return None
     made, faults = _make(name, recipe, is_plain, absent.one_row(table), fitted)
-    return None if faults else absent.Row.of(None if isinstance(made, Nested) else made)
+    row = None if isinstance(made, Nested) else made
+    is_no_row = row is not None and not len(row)  # A list that is read as a key gives its values.
+    return None if faults or is_no_row else absent.Row.of(row)
 
 
 def build(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Built:
