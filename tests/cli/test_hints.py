@@ -1,0 +1,156 @@
+"""Every hint works when it is pasted after the command that printed it."""
+
+import ast
+import contextlib
+import functools
+import io
+import itertools
+import re
+import shlex
+import shutil
+import struct
+import tempfile
+import traceback
+from pathlib import Path
+from unittest import mock
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import beam_tfrecord
+from beam_tfrecord.cli.main import main
+from tests import judge
+from tests.cli.hint_cases import PASTED, WITHHELD
+
+SOURCE = Path(beam_tfrecord.__file__).parent
+FLAG_MAKERS = {"set_flag", "feature_flag", "flag", "hint", "key_hint"}
+# For a column of a type such as a union, which no CSV or Parquet file gives.
+OUT_OF_REACH = "set_flag('exclude', [*self.job.exclude, column])"
+WRITTEN_FLAG = re.compile(r"\w: +--(max-bad-rows|overwrite|append|set|feature|split)\b")
+
+
+def write(given, stem):
+    suffix = "parquet" if isinstance(given, pa.Table) else "csv"
+    for name, content in (
+        given if isinstance(given, dict) else {f"in/{stem}.{suffix}": given}
+    ).items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, pa.Table):
+            pq.write_table(content, name)
+        else:
+            Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def run(words):
+    with contextlib.redirect_stderr(io.StringIO()) as told:
+        return main(words), told.getvalue()
+
+
+def prepare(case):
+    """Sets up the case's files, and gives the words of its command."""
+    Path("job.yaml").write_text(case.job)
+    words = ["convert", "in", "-o", "out", "-c", "job.yaml"]
+    if case.first is not None:
+        write(case.first, "first")
+        assert run([*words, *shlex.split(case.first_flags)])[0] == 0
+    if case.damage:
+        case.damage()
+    write(case.given, "second")
+    return [*words, *shlex.split(case.flags)]
+
+
+def flags_after(purpose, told):
+    """The words that a shell would make of the hint's flags, which end with the line or at a `;`."""
+    match = re.search(f"{re.escape(purpose)}.*? (--.*)", told)
+    assert match, told
+    words = shlex.shlex(match[1], posix=True, punctuation_chars=";")
+    words.whitespace_split = True
+    return list(itertools.takewhile(lambda word: word != ";", words)), match[0]
+
+
+def values_in(folder):
+    described = judge.manifest(folder)
+
+    def text(name, values):
+        if described["features"].get(name, {}).get("raw"):
+            return " ".join(str(number) for (number,) in struct.iter_unpack("<d", values[0]))
+        return " ".join(v.decode() if isinstance(v, bytes) else str(round(v, 6)) for v in values)
+
+    rows = []
+    for shard in sorted(Path(folder).glob("*.tfrecord")):
+        for context, lists in map(judge.sequence, judge.payloads(shard)):
+            steps = {f"{n}/": "/".join(text("", step) for step in own) for n, own in lists.items()}
+            rows.append({name: text(name, own) for name, own in context.items()} | steps)
+    if described["record_type"] == "sequence_example":  # Groups come in the order of a hash.
+        rows.sort(key=lambda row: row.get("user", ""))
+    return {name: ",".join(row.get(name, "") for row in rows) for name in set().union(*rows)}
+
+
+@functools.cache
+def paste(name):
+    """Gives the values after pasting, the hint, and the lines of source that made its flags."""
+    case, made, quote = PASTED[name], [], shlex.quote
+
+    def noting(text):
+        made.append(
+            (text, {(Path(f.f_code.co_filename), n) for f, n in traceback.walk_stack(None)})
+        )
+        return quote(text)
+
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        words = prepare(case)
+        if case.first is not None:
+            shutil.copytree("out", "before")
+        with mock.patch("shlex.quote", noting):
+            status, told = run(words)
+        flags, hint = flags_after(case.hint, told)
+        if status == 0 and case.first is None:  # A note or a warning comes with a dataset.
+            flags.append("--overwrite")
+        elif status == 0:  # The flag is for a run that starts where this one did.
+            shutil.rmtree("out")
+            shutil.move("before", "out")
+        status, told = run([*words, *flags])
+        assert status == 0, f"{hint}\n{told}"
+        return (
+            values_in("out"),
+            hint,
+            {line for text, lines in made if text in flags for line in lines},
+        )
+
+
+@pytest.mark.parametrize("name", PASTED)
+def test_a_pasted_hint_gives_the_right_values(name):
+    assert paste(name)[0] == PASTED[name].gives
+
+
+@pytest.mark.parametrize("name", WITHHELD)
+def test_a_flag_that_could_not_work_is_not_offered(name, here):
+    _, told = run(prepare(WITHHELD[name]))
+    assert WITHHELD[name].hint in told
+    assert not re.search("--(set|feature|append)", told), told
+
+
+def test_an_append_says_that_its_hints_come_too_late_for_its_own_files(cli):
+    write("a,b\n1.5,x\n", "first")
+    assert "only once" not in cli("convert in -o out --append").err
+    write("a,b\n1,x\n2,y\n", "second")
+    assert "only once" not in cli("convert in -o out --append").err
+    write("a,b\n1,Köln\n".encode("cp1252"), "third")
+    assert "an append converts a file only once" in cli("convert in -o out --append").err
+
+
+def test_each_hint_in_the_source_has_a_case():
+    _, hints, lines = zip(*map(paste, PASTED), strict=True)
+    hints, lines, untried = "\n".join(hints), set().union(*lines), []
+    for path in SOURCE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] in FLAG_MAKERS:
+                is_tried = any((path, n) in lines for n in range(node.lineno, node.end_lineno + 1))
+            elif isinstance(node, ast.Constant) and (flag := WRITTEN_FLAG.search(str(node.value))):
+                is_tried = node.value[: flag.end()][-30:] in hints
+            else:
+                continue
+            if not is_tried and ast.unparse(node) != OUT_OF_REACH:
+                untried.append(f"{path.relative_to(SOURCE)}:{node.lineno}")
+    assert not untried, "add a case to hint_cases.py that pastes each of these hints"
