@@ -196,7 +196,7 @@ def _site(
     base = there.version.digest if there.manifest and job.output.mode == "append" else None
     fingerprint = existing.fingerprint_of(job, found, base)
     earlier = () if existing.reads_files(job) else there.run_folders
-    adopted = tuple(f for f in earlier if run_folders.fingerprint_of(f) == fingerprint)
+    adopted = run_folders.of_same_work(earlier, fingerprint)
     staging = run_folders.new(there.output, fingerprint, has_lock)
     return Site(there.output, staging, fingerprint, there.version, adopted)
 

@@ -34,6 +34,11 @@ def fingerprint_of(folder: str) -> str:
     return storage.name(folder).partition("-")[0]
 
 
+def of_same_work(folders: Iterable[str], fingerprint: str) -> tuple[str, ...]:
+    """Those with this fingerprint. What 1.0.0 staged has another form, so it does not count."""
+    return tuple(f for f in folders if storage.name(f).startswith(f"{fingerprint}-"))
+
+
 def find(output: str) -> list[str]:
     names = storage.list_folders(storage.join(output, STAGING))
     return [storage.join(output, STAGING, name) for name in names if is_name(name)]
