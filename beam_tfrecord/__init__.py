@@ -11,7 +11,7 @@ from beam_tfrecord.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from beam_tfrecord.api import convert
-    from beam_tfrecord.dataset.reader import Dataset
+    from beam_tfrecord.dataset.read.reader import Dataset
     from beam_tfrecord.job.model import Job
     from beam_tfrecord.pipeline.convert import ConvertToTFRecord
     from beam_tfrecord.pipeline.read import ReadFromDataset, ReadFromTabularFiles
@@ -34,7 +34,7 @@ __all__ = [
 
 _HOMES = {
     "ConvertToTFRecord": "pipeline.convert",
-    "Dataset": "dataset.reader",
+    "Dataset": "dataset.read.reader",
     "EncodeExamples": "pipeline.write",
     "Job": "job.model",
     "ReadFromDataset": "pipeline.read",

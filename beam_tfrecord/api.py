@@ -6,16 +6,15 @@ import os
 from typing import Any
 
 from beam_tfrecord.codec import backend
-from beam_tfrecord.dataset import manifest
-from beam_tfrecord.dataset.reader import Dataset
+from beam_tfrecord.dataset import commit, manifest
+from beam_tfrecord.dataset.read.reader import Dataset
 from beam_tfrecord.errors import JobError, from_os_error
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline.quiet import import_beam
 from beam_tfrecord.plan import handover
 from beam_tfrecord.plan.planner import output_of
-from beam_tfrecord.writing import commit
-from beam_tfrecord.writing.watch import Watch
+from beam_tfrecord.run.progress import Watch
 
 _LOG = logging.getLogger("beam_tfrecord")
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from beam_tfrecord.writing.watch import Watch
+from beam_tfrecord.run.progress import Watch
 
 _PATIENCE_SECONDS = 0.3  # A run that ends sooner shows nothing, and does not import rich.
 _TICK_SECONDS = 0.1

@@ -10,10 +10,10 @@ from rich.cells import cell_len
 
 from beam_tfrecord import storage
 from beam_tfrecord.cli.output import is_utf8
-from beam_tfrecord.dataset import plain, wording
-from beam_tfrecord.dataset.catalog import Catalog, Split, open_catalog
-from beam_tfrecord.dataset.fields import Field
-from beam_tfrecord.dataset.files import compression_of
+from beam_tfrecord.dataset.inspect import plain, wording
+from beam_tfrecord.dataset.read.catalog import Catalog, Split, open_catalog
+from beam_tfrecord.dataset.read.fields import Field
+from beam_tfrecord.dataset.read.files import compression_of
 from beam_tfrecord.errors import count, printable
 
 _SHOWN_VALUES = 12
@@ -136,7 +136,7 @@ def info(args: argparse.Namespace) -> int:
 
 
 def verify(args: argparse.Namespace) -> int:
-    from beam_tfrecord.dataset import verify as checks
+    from beam_tfrecord.dataset.inspect import verify as checks
 
     catalog = open_catalog(args.path)
     report = checks.verify(catalog)
@@ -181,8 +181,8 @@ def _print_stats(fields: Sequence[Field], figures: dict[str, Any]) -> None:
 
 
 def stats(args: argparse.Namespace) -> int:
-    from beam_tfrecord.dataset import export, page
-    from beam_tfrecord.dataset.stats import statistics
+    from beam_tfrecord.dataset.inspect import export, page
+    from beam_tfrecord.dataset.inspect.stats import statistics
 
     catalog = open_catalog(args.path)
     html = storage.absolute(args.html) if args.html else None
@@ -201,7 +201,7 @@ def stats(args: argparse.Namespace) -> int:
 
 
 def export(args: argparse.Namespace) -> int:
-    from beam_tfrecord.dataset import export as exports
+    from beam_tfrecord.dataset.inspect import export as exports
 
     path = storage.absolute(args.output)
     rows = exports.export(open_catalog(args.path), args.split, path)

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 from beam_tfrecord import storage
 from beam_tfrecord.codec.encode import describe as describe_encoder
-from beam_tfrecord.dataset import manifest
+from beam_tfrecord.dataset import commit, manifest
 from beam_tfrecord.errors import count, printable
 from beam_tfrecord.features import splits
 from beam_tfrecord.features.description import FeatureInfo
-from beam_tfrecord.features.pin import describe
+from beam_tfrecord.features.infer.pin import describe
 from beam_tfrecord.job.model import UNSPLIT, Job
 from beam_tfrecord.plan.planner import NothingToDo, output_of, plan_conversion
-from beam_tfrecord.writing import commit, finish
-from beam_tfrecord.writing.model import Remarks
+from beam_tfrecord.run import finish
+from beam_tfrecord.run.model import Remarks
 
 _SHOWN_FEATURES = 24
 _WIDTH = 88

@@ -11,7 +11,7 @@ from beam_tfrecord.errors import JobError, refuse_unless_utf8, show
 
 if TYPE_CHECKING:
     from beam_tfrecord.job.model import Job
-    from beam_tfrecord.writing.model import Remarks
+    from beam_tfrecord.run.model import Remarks
 
 _BEAM_FLAGS = "Beam's own options pass through, such as --runner=DataflowRunner --project=..."
 _KEYS = {
@@ -116,7 +116,7 @@ def _launch(arguments: argparse.Namespace) -> Any:
     from beam_tfrecord.cli import summary
     from beam_tfrecord.codec import backend
     from beam_tfrecord.pipeline.quiet import import_beam
-    from beam_tfrecord.writing.watch import Watch
+    from beam_tfrecord.run.progress import Watch
 
     summary.tell("warning", backend.warnings())
     import_beam()

@@ -1,1 +1,1 @@
-"""The dataset folder: its manifest, reading it back, and statistics."""
+"""The dataset folder: its manifest, and the commit that changes it."""

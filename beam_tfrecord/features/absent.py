@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_tfrecord.features import arrays
 from beam_tfrecord.features.table import Table
+from beam_tfrecord.table import arrays
 
 
 def one_row(table: Table) -> Table:

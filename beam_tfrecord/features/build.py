@@ -7,20 +7,23 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from beam_tfrecord.features import absent, arrays, cells, steps, values
-from beam_tfrecord.features import forms as f
-from beam_tfrecord.features.cells import Cast
-from beam_tfrecord.features.evidence import Types
+from beam_tfrecord.features import absent, values
 from beam_tfrecord.features.faults import Fault
-from beam_tfrecord.features.fit import Fitted
 from beam_tfrecord.features.making import Making
-from beam_tfrecord.features.nested import Nested
+from beam_tfrecord.features.ops import steps
+from beam_tfrecord.features.ops.fit import Fitted
 from beam_tfrecord.features.plan import Plan, plan_of, read
 from beam_tfrecord.features.portioning import portions
 from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.features.table import Table
-from beam_tfrecord.sources.model import Batch
+from beam_tfrecord.table import arrays
+from beam_tfrecord.table.batch import Batch
+from beam_tfrecord.table.cells import casts
+from beam_tfrecord.table.cells import forms as f
+from beam_tfrecord.table.cells.casts import Cast
+from beam_tfrecord.table.evidence import Types
+from beam_tfrecord.table.nested import Nested
 
 __all__ = ["Built", "Fault", "build", "parse_cutoff", "portions"]
 
@@ -147,11 +150,11 @@ def parse_cutoff(spec: Spec, column: str, text: str, like: pa.DataType) -> pa.Sc
     if arrays.is_bytes(like):
         raise ValueError("the column holds text")
     want = {pa.int64(): f.WANT_INT64, pa.uint64(): f.WANT_UINT64}.get(like, f.WANT_FLOAT64)
-    cutoff = cells.parse_texts([text], Cast(want)).values
+    cutoff = casts.parse_texts([text], Cast(want)).values
     if cutoff.null_count:
-        real = cells.parse_texts([text], Cast(f.WANT_FLOAT64)).values[0].as_py()
+        real = casts.parse_texts([text], Cast(f.WANT_FLOAT64)).values[0].as_py()
         with contextlib.suppress(TypeError, OverflowError):  # Below 2.5 is below 3, for integers.
-            cutoff = cells.parse_texts([str(-int(-real // 1))], Cast(want)).values
+            cutoff = casts.parse_texts([str(-int(-real // 1))], Cast(want)).values
     if cutoff.null_count:
         raise ValueError("the column holds plain numbers")
     return cutoff[0]

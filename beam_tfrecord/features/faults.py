@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord.errors import set_flag, show
-from beam_tfrecord.features import arrays, wording
-from beam_tfrecord.features import forms as f
-from beam_tfrecord.features.arrays import Indexes, Numbers
 from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.job.model import LARGEST_RECORD_BYTES
+from beam_tfrecord.table import arrays
+from beam_tfrecord.table.arrays import Indexes, Numbers
+from beam_tfrecord.table.cells import forms as f
+from beam_tfrecord.table.cells import texts as wording
 
 Hints = tuple[str, ...]
 

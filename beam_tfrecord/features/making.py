@@ -7,18 +7,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_tfrecord.errors import count, show
-from beam_tfrecord.features import arrays, faults, files, nested, steps, values
-from beam_tfrecord.features import forms as f
-from beam_tfrecord.features.arrays import Indexes, Mask
-from beam_tfrecord.features.cells import Cast
-from beam_tfrecord.features.evidence import Evidence, Witness
+from beam_tfrecord.features import faults, values
 from beam_tfrecord.features.faults import Fault, Hints, Why
-from beam_tfrecord.features.fit import Fit
-from beam_tfrecord.features.nested import Level, Nested
+from beam_tfrecord.features.ops import read_file, steps
+from beam_tfrecord.features.ops.fit import Fit
 from beam_tfrecord.features.reading import NUMBERS, TEXTS, TIMES
 from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.features.spec import VALUES, flatten
 from beam_tfrecord.features.table import Table
+from beam_tfrecord.table import arrays, nested
+from beam_tfrecord.table.arrays import Indexes, Mask
+from beam_tfrecord.table.cells import forms as f
+from beam_tfrecord.table.cells.casts import Cast
+from beam_tfrecord.table.evidence import Evidence, Witness
+from beam_tfrecord.table.nested import Level, Nested
 
 _UNSETTLED = f.MAYBE | f.ORDERED  # Later rows can change the values of these.
 
@@ -279,7 +281,7 @@ class Making:
 
     def read_files(self, contents: bool) -> None:
         names = self.items.leaf
-        root = files.Root(self._table.spec, self._resolved, self._table.batch.path)
+        root = read_file.Root(self._table.spec, self._resolved, self._table.batch.path)
         found = root.find_all(names, contents)
 
         def explain(at: int) -> tuple[str, Hints]:

@@ -12,15 +12,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from beam_tfrecord.features import forms as f
-from beam_tfrecord.features.cells import Cast
-from beam_tfrecord.features.evidence import Types
-from beam_tfrecord.features.memo import FOR_ALL_WORKERS, by_identity
 from beam_tfrecord.features.reading import TEXTS, Reading, marks_of, verdict_of
 from beam_tfrecord.features.recipe import Recipe, cast_of, recipe_of
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.features.table import Table
-from beam_tfrecord.sources.model import Batch
+from beam_tfrecord.table.batch import Batch
+from beam_tfrecord.table.cells import forms as f
+from beam_tfrecord.table.cells.casts import Cast
+from beam_tfrecord.table.evidence import Types
+from beam_tfrecord.table.memo import FOR_ALL_WORKERS, by_identity
 
 _MOST_REMEMBERED = 16
 

@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_tfrecord.features import arrays, files
-from beam_tfrecord.features.evidence import Types
-from beam_tfrecord.features.memo import FOR_ALL_WORKERS, by_identity
+from beam_tfrecord.features.ops import read_file
 from beam_tfrecord.features.spec import Resolved, Source, Spec, flatten
 from beam_tfrecord.features.table import Table
-from beam_tfrecord.sources.model import Batch, Within
+from beam_tfrecord.table import arrays
+from beam_tfrecord.table.batch import Batch, Within
+from beam_tfrecord.table.evidence import Types
+from beam_tfrecord.table.memo import FOR_ALL_WORKERS, by_identity
 
 SLICE_BYTES = 8 << 20  # Of defaults.
 _SLICE_BYTES_A_FEATURE = 1 << 15  # Each feature of a slice has a fixed cost.
@@ -55,7 +56,7 @@ def _rows(batch: Batch, lines: arrays.Indexes, start: int, end: int) -> Batch:
 def by_files(spec: Spec, batch: Batch, limit_bytes: int) -> Iterator[Batch]:
     """The batch; with `read_file`, in portions whose files have about `limit_bytes` together."""
     has_files = spec.reads_files and batch.rows
-    runs = _runs(files.row_sizes(spec, batch), limit_bytes) if has_files else []
+    runs = _runs(read_file.row_sizes(spec, batch), limit_bytes) if has_files else []
     if len(runs) < 2:
         yield batch
         return

@@ -4,10 +4,10 @@ import functools
 import operator
 from typing import Literal, NamedTuple
 
-from beam_tfrecord.features import forms as f
-from beam_tfrecord.features.evidence import Evidence, Stored, Types
-from beam_tfrecord.features.memo import FOR_ALL_WORKERS, by_identity
 from beam_tfrecord.features.spec import Parse, Spec
+from beam_tfrecord.table.cells import forms as f
+from beam_tfrecord.table.evidence import Evidence, Stored, Types
+from beam_tfrecord.table.memo import FOR_ALL_WORKERS, by_identity
 
 NUMBERS = ("bool", "int", "uint", "float")
 TIMES = ("date", "timestamp", "time", "duration")

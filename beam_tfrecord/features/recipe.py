@@ -4,9 +4,6 @@ import functools
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from beam_tfrecord.features import cells, times
-from beam_tfrecord.features import forms as f
-from beam_tfrecord.features.cells import Cast
 from beam_tfrecord.features.reading import (
     NUMBERS,
     TEXTS,
@@ -19,6 +16,10 @@ from beam_tfrecord.features.reading import (
 )
 from beam_tfrecord.features.spec import Resolved, Spec, flatten
 from beam_tfrecord.job.feature import TimeUnit
+from beam_tfrecord.table.cells import casts as cells
+from beam_tfrecord.table.cells import forms as f
+from beam_tfrecord.table.cells import times
+from beam_tfrecord.table.cells.casts import Cast
 
 _ORDERS = {order: number for number, order in enumerate(f.NOT_ORDER)}
 _OTHER_TIMES = {

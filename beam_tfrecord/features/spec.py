@@ -10,12 +10,14 @@ from typing import Any, Literal, NamedTuple
 import pyarrow as pa
 
 from beam_tfrecord.errors import JobError, count, feature_flag, set_flag, show, suggest
-from beam_tfrecord.features import arrays, cells, selection, times
+from beam_tfrecord.features import selection
+from beam_tfrecord.features.ops.tokens import Tokens, read_vocabulary
 from beam_tfrecord.features.selection import Chosen
-from beam_tfrecord.features.tokens import Tokens, read_vocabulary
 from beam_tfrecord.job.feature import Feature
 from beam_tfrecord.job.model import Csv, Job
-from beam_tfrecord.sources.parquet.leaves import shares_lists
+from beam_tfrecord.table import arrays
+from beam_tfrecord.table.cells import casts, times
+from beam_tfrecord.table.leaves import shares_lists
 
 Section = Literal["features", "feature_lists", "keys"]
 # What a column is parsed as. "any" is inferred, and "number" inferred among numbers and times.
@@ -226,7 +228,7 @@ class _Resolver:
     def source(self, column: str, parse: Parse, may_be_listed: bool = False, **split: Any) -> str:
         """Notes one use of a column, and gives its source's key."""
         sizes, leaf = _dimensions(self.columns[column])
-        if cells.type_forms(leaf) is None:
+        if casts.type_forms(leaf) is None:
             raise JobError(
                 f"column {show(column)} has the type {leaf}, of which no feature can be made",
                 "to leave it out: " + set_flag("exclude", [*self.job.exclude, column]),

@@ -8,15 +8,16 @@ import pyarrow as pa
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, show
-from beam_tfrecord.features import arrays, cells, nested, splitting
-from beam_tfrecord.features import forms as f
-from beam_tfrecord.features.cells import Cast, Parsed
-from beam_tfrecord.features.evidence import Evidence, Types, Witness
-from beam_tfrecord.features.memo import FOR_ALL_WORKERS, by_identity
-from beam_tfrecord.features.nested import Nested
 from beam_tfrecord.features.spec import Source, Spec, flatten
 from beam_tfrecord.job.feature import Feature
-from beam_tfrecord.sources.model import Batch
+from beam_tfrecord.table import arrays, lists, nested
+from beam_tfrecord.table.batch import Batch
+from beam_tfrecord.table.cells import casts as cells
+from beam_tfrecord.table.cells import forms as f
+from beam_tfrecord.table.cells.casts import Cast, Parsed
+from beam_tfrecord.table.evidence import Evidence, Types, Witness
+from beam_tfrecord.table.memo import FOR_ALL_WORKERS, by_identity
+from beam_tfrecord.table.nested import Nested
 
 _STRING = pa.string().id
 _DOUBLE = pa.float64().id
@@ -54,7 +55,7 @@ class Table:
     def _take_apart(self, source: Source, array: pa.Array) -> Nested:
         column = nested.take_apart(array)
         if not column.levels and source.depth == 1 and source.column in self.batch.untyped:
-            return splitting.by_brackets(array)
+            return lists.by_brackets(array)
         if column.leaf.null_count == len(column.leaf):
             while len(column.levels) < source.depth:
                 column = nested.singletons(column)
@@ -76,9 +77,9 @@ class Table:
         array = self.batch.columns.get(source.column)
         column = self._take_apart(source, pa.nulls(self.batch.rows) if array is None else array)
         if source.separator:
-            column = splitting.by_separator(column, source.separator, markers)
+            column = lists.by_separator(column, source.separator, markers)
         elif listed or source.brackets is not None:
-            column = splitting.by_brackets(column.leaf, source.brackets or ())
+            column = lists.by_brackets(column.leaf, source.brackets or ())
         self._columns[key, listed, markers] = column
         return column
 
@@ -187,7 +188,7 @@ class Table:
             return False
         leaf = self.column(key).leaf
         is_text = cells.type_forms(leaf.type) in (f.STRING, f.BINARY)
-        return is_text and leaf.null_count < len(leaf) and splitting.starts_with_bracket(leaf)
+        return is_text and leaf.null_count < len(leaf) and lists.starts_with_bracket(leaf)
 
     def _adds_nothing(self, key: str, listed: bool, cast: Cast | None) -> bool:
         """The quick answer for a column of scalars."""

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from beam_tfrecord.features import arrays, nested
-from beam_tfrecord.features.evidence import Types
 from beam_tfrecord.features.faults import Fault
+from beam_tfrecord.features.infer.pin import zone_of
 from beam_tfrecord.features.making import Making
-from beam_tfrecord.features.pin import zone_of
 from beam_tfrecord.features.plan import plan_of, read
 from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.features.spec import Spec
-from beam_tfrecord.sources.model import Batch
+from beam_tfrecord.table import arrays, nested
+from beam_tfrecord.table.batch import Batch
+from beam_tfrecord.table.evidence import Types
 
 
 def of_columns(spec: Spec) -> Spec:

@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord.errors import JobError, show
-from beam_tfrecord.features import arrays, cells, times
-from beam_tfrecord.features import forms as f
-from beam_tfrecord.features.arrays import Mask
-from beam_tfrecord.features.cells import Cast, Parsed
 from beam_tfrecord.features.reading import TIMES
 from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.job.feature import Time
+from beam_tfrecord.table import arrays
+from beam_tfrecord.table.arrays import Mask
+from beam_tfrecord.table.cells import casts, times
+from beam_tfrecord.table.cells import forms as f
+from beam_tfrecord.table.cells.casts import Cast, Parsed
 
 _ENCODED = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())}
 
@@ -43,7 +44,7 @@ def parse_formatted(leaf: pa.Array, layout: str, cast: Cast) -> Parsed:
     """Times in the format that the job names. Those that have a type of time need none."""
     leaf = arrays.decoded(leaf)
     if pa.types.is_temporal(leaf.type):
-        return cells.parse(leaf, cast, forms=True)
+        return casts.parse(leaf, cast, forms=True)
     if layout in times.EPOCHS:
         return times.parse_epoch(leaf, times.EPOCHS[layout], cast)
     return times.parse_format(leaf, layout, cast.want)
@@ -57,14 +58,14 @@ def finish_times(parsed: Parsed, cast: Cast, time: Time | None, unit: str) -> In
         found = Instants(*times.localize(parsed, time.zone, parsed_unit, unit != "day"))
     if unit == parsed_unit:
         return found
-    counts, _ = cells.rescale(arrays.to_numpy(found.values), parsed_unit, unit)
+    counts, _ = casts.rescale(arrays.to_numpy(found.values), parsed_unit, unit)
     return found._replace(values=arrays.from_numpy(counts, arrays.validity(found.values)))
 
 
 def parse_given_time(text: str, cast: Cast, time: Time | None, unit: str) -> int | None:
     """A time in the feature's format, or in a usual spelling; None if it is neither."""
     leaf = arrays.from_bytes([text.encode()])
-    attempts = [cells.parse(leaf, cast, forms=True)]
+    attempts = [casts.parse(leaf, cast, forms=True)]
     if attempts[0].found & f.ORDERED and not cast.refused & f.ORDERS:
         attempts = []  # Nothing says which number is the day.
     if time and time.format:
@@ -81,7 +82,7 @@ def _given_number(text: str, cast: Cast) -> float | None:
         return float("nan")
     with_point = Cast(cast.want, refused=f.COMMA_STYLE | f.MAYBE_COMMA)
     for attempt in (with_point, cast._replace(refused=cast.refused & f.MARKS)):
-        if (value := cells.parse_texts([text], attempt).values[0].as_py()) is not None:
+        if (value := casts.parse_texts([text], attempt).values[0].as_py()) is not None:
             return value  # type: ignore[no-any-return]
     return None
 

@@ -8,7 +8,7 @@ import apache_beam as beam
 from beam_tfrecord.errors import DataError, JobError
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import runners
-from beam_tfrecord.sources.rows import Unfit
+from beam_tfrecord.table.memory.rows import Unfit
 
 _TAG = "bad_rows"
 

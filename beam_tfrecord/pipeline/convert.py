@@ -5,16 +5,17 @@ from typing import Any
 
 import apache_beam as beam
 
+from beam_tfrecord.dataset import journal, run_folders
 from beam_tfrecord.errors import JobError
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import reporting, runners, stages
 from beam_tfrecord.pipeline.bad_rows import HandlesBadRows
 from beam_tfrecord.plan import later
 from beam_tfrecord.plan.planner import NothingToDo, output_of, plan_conversion
-from beam_tfrecord.writing import journal, run_folders, steps
-from beam_tfrecord.writing.model import Plan, Site
-from beam_tfrecord.writing.relay import Baton
-from beam_tfrecord.writing.staging import Parcel
+from beam_tfrecord.run.driver import Baton
+from beam_tfrecord.run.model import Plan, Site
+from beam_tfrecord.run.passes import steps
+from beam_tfrecord.storage.staged import Parcel
 
 
 def paths_of(job: Job) -> list[str]:

@@ -13,6 +13,8 @@ import pyarrow as pa
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 
 from beam_tfrecord import errors, storage
+from beam_tfrecord.dataset import commit, journal, run_folders
+from beam_tfrecord.dataset.lock import locked
 from beam_tfrecord.errors import DataError, Error, JobError
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import runners, stages
@@ -24,10 +26,10 @@ from beam_tfrecord.plan.planner import (
     plan_conversion,
     plan_scan,
 )
-from beam_tfrecord.writing import commit, journal, run_folders, scan, steps, watch
-from beam_tfrecord.writing.lock import locked
-from beam_tfrecord.writing.model import Plan, Remarks
-from beam_tfrecord.writing.watch import Watch
+from beam_tfrecord.run import progress as watch
+from beam_tfrecord.run.model import Plan, Remarks
+from beam_tfrecord.run.passes import scan, steps
+from beam_tfrecord.run.progress import Watch
 
 ONLY_BUILT = "was not written: the job was built, and not run"
 

@@ -14,7 +14,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions
 from apache_beam.transforms.display import DisplayDataItem
 
 from beam_tfrecord import storage
-from beam_tfrecord.dataset import parts
+from beam_tfrecord.dataset.read import parts
 from beam_tfrecord.errors import JobError, printable, show, suggest
 from beam_tfrecord.features import typed
 from beam_tfrecord.job.draft import Draft
@@ -22,10 +22,11 @@ from beam_tfrecord.pipeline import reporting, runners, stages
 from beam_tfrecord.pipeline.bad_rows import HandlesBadRows, passed_on
 from beam_tfrecord.pipeline.convert import paths_of
 from beam_tfrecord.plan.planner import plan_scan
-from beam_tfrecord.sources.rows import Unfit
-from beam_tfrecord.writing import relay, scan, steps
-from beam_tfrecord.writing.model import Plan
-from beam_tfrecord.writing.settle import Progress
+from beam_tfrecord.run import driver
+from beam_tfrecord.run.model import Plan
+from beam_tfrecord.run.passes import scan, steps
+from beam_tfrecord.run.passes.settle import Progress
+from beam_tfrecord.table.memory.rows import Unfit
 
 _SETTINGS = ("format", "csv", "exclude", "max_record_size")
 
@@ -36,12 +37,12 @@ def _scratch_for(plan: Plan, pipeline: beam.Pipeline, engine: runners.Engine) ->
     temp = pipeline.options.view_as(GoogleCloudOptions).temp_location
     if not temp or engine.in_process or engine.is_dask:
         return None
-    if len(pickle.dumps(plan, pickle.HIGHEST_PROTOCOL)) <= relay.INLINE_BYTES:
+    if len(pickle.dumps(plan, pickle.HIGHEST_PROTOCOL)) <= driver.INLINE_BYTES:
         return None
     return storage.join(temp, f"beam-tfrecord-{uuid.uuid4().hex}")
 
 
-def _emit(progress: Progress, receipts: Sequence[Any]) -> relay.Deal:
+def _emit(progress: Progress, receipts: Sequence[Any]) -> driver.Deal:
     """The last tasks carry all that they need, so that the folder can go while they run."""
     site = progress.plan.site
     dealt = scan.emit(progress, receipts)
@@ -52,11 +53,11 @@ def _read_rows(
     diverts: bool, cleans: bool, group: tuple[int, Any]
 ) -> Iterator[pa.RecordBatch | Unfit]:
     for task in group[1]:
-        if isinstance(task, relay.Baton) and cleans and (folder := task.state.open()):
+        if isinstance(task, driver.Baton) and cleans and (folder := task.state.open()):
             storage.delete_tree(folder)
-        if isinstance(task, relay.Task):
+        if isinstance(task, driver.Task):
             reporting.report_sources(segment.path for segment in task.work.argument[0].segments)
-        for item in relay.stream(task):
+        for item in driver.stream(task):
             if isinstance(item, Unfit):
                 reporting.count(rows_read=1, rows_rejected=1)
                 yield passed_on(item, diverts)

@@ -12,13 +12,13 @@ from apache_beam.transforms.display import DisplayDataItem
 
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import manifest
-from beam_tfrecord.dataset.listing import Listing, open_listed, stamp_of
+from beam_tfrecord.dataset.read.listing import Listing, open_listed, stamp_of
 from beam_tfrecord.errors import printable, show_some
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.sources import unfit
-from beam_tfrecord.sources.rows import Unfit
-from beam_tfrecord.writing import finish, rejects
-from beam_tfrecord.writing.model import Site
+from beam_tfrecord.run import finish, rejects
+from beam_tfrecord.run.model import Site
+from beam_tfrecord.table.memory import unfit
+from beam_tfrecord.table.memory.rows import Unfit
 
 NAMESPACE = "beam_tfrecord"
 _MOST_SOURCES = 100  # Past that, lineage names their folders.

@@ -1,4 +1,4 @@
-"""The relay of `writing/relay.py` as Beam stages."""
+"""The relay of `run/driver.py` as Beam stages."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
@@ -9,8 +9,9 @@ import apache_beam as beam
 from beam_tfrecord import storage
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import runners
-from beam_tfrecord.writing import relay, steps
-from beam_tfrecord.writing.model import Plan
+from beam_tfrecord.run import driver
+from beam_tfrecord.run.model import Plan
+from beam_tfrecord.run.passes import steps
 
 _MOST_LANES = 256
 
@@ -63,11 +64,11 @@ def _on_values(
 
 
 def _sort(group: tuple[str, Iterable[Any]]) -> Iterable[Any]:
-    return relay.receive(*group, steps.sort_bucket)
+    return driver.receive(*group, steps.sort_bucket)
 
 
 def _end(step: Any, report: Callable[..., Iterable[Any]], group: tuple[int, Any]) -> Iterable[Any]:
-    return report(relay.end(group[1], step))
+    return report(driver.end(group[1], step))
 
 
 def gather(
@@ -77,28 +78,28 @@ def gather(
     return _keyed(source, label, functools.partial(_under_one_key, function), int)
 
 
-def deal(gathered: beam.PCollection, label: str, step: relay.Step) -> beam.PCollection:
+def deal(gathered: beam.PCollection, label: str, step: driver.Step) -> beam.PCollection:
     """Takes a step, and spreads its tasks over the workers."""
-    return _keyed(gathered, label, functools.partial(_on_values, relay.deal, step), int)
+    return _keyed(gathered, label, functools.partial(_on_values, driver.deal, step), int)
 
 
 def round_of(
-    gathered: beam.PCollection, labels: tuple[str, str], step: relay.Step
+    gathered: beam.PCollection, labels: tuple[str, str], step: driver.Step
 ) -> beam.PCollection:
-    return gather(deal(gathered, labels[0], step), labels[1], functools.partial(_each, relay.work))
+    return gather(deal(gathered, labels[0], step), labels[1], functools.partial(_each, driver.work))
 
 
 def begin(begin: beam.pvalue.PBegin, plan: Plan) -> beam.PCollection:
     """The plan as a gathered baton."""
     engine = runners.prepare(begin.pipeline)
-    baton = relay.Baton.of(plan.site, plan)
+    baton = driver.Baton.of(plan.site, plan)
     # Dask keeps as many partitions as Create has elements, so the empty groups give it lanes.
     lanes = min(len(plan.units), _MOST_LANES) if engine.is_dask else 1
     groups = [(0, [baton]), *((lane, []) for lane in range(1, lanes))]
     return begin | "Plan" >> beam.Create(groups, reshuffle=False).with_output_types(Any)
 
 
-def read(gathered: beam.PCollection, first: relay.Step, redos: int) -> beam.PCollection:
+def read(gathered: beam.PCollection, first: driver.Step, redos: int) -> beam.PCollection:
     """A pass over the units, and the rounds that do stale ones again."""
     gathered = round_of(gathered, ("DealUnits", "ReadUnits"), first)
     for number in range(1, redos + 1):
@@ -141,7 +142,7 @@ def _write(
     if exchanges:
         carries = runners.prepare(gathered.pipeline).real_shuffle
         dealt = deal(gathered, "SettleUnits", functools.partial(steps.scatter, carries=carries))
-        buckets = _keyed(dealt, "Exchange", functools.partial(_each, relay.send), str)
+        buckets = _keyed(dealt, "Exchange", functools.partial(_each, driver.send), str)
         gathered = gather(buckets, "SortBuckets", _sort)
     gathered = round_of(gathered, ("LayOut", "Assemble"), steps.lay_out)
     return end(gathered, "Commit", steps.publish, report)

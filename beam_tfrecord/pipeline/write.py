@@ -15,9 +15,9 @@ from beam_tfrecord.pipeline import reporting, runners, stages
 from beam_tfrecord.pipeline.bad_rows import HandlesBadRows, passed_on
 from beam_tfrecord.pipeline.convert import paths_of
 from beam_tfrecord.plan import handover, stager
-from beam_tfrecord.sources import rows
-from beam_tfrecord.writing import relay
-from beam_tfrecord.writing.row_encoder import RowEncoder
+from beam_tfrecord.run import driver
+from beam_tfrecord.serving import RowEncoder
+from beam_tfrecord.table.memory import rows
 
 _BATCH_BYTES = 4 << 20
 
@@ -90,7 +90,7 @@ class _Stage(stages.Call):
 
 
 def _alone(element: Any) -> list[Any]:
-    return [element if isinstance(element, relay.Baton) else relay.Result(0, element)]
+    return [element if isinstance(element, driver.Baton) else driver.Result(0, element)]
 
 
 @beam.typehints.with_output_types(str)
@@ -139,7 +139,7 @@ class WriteToDataset(HandlesBadRows):
             _Stage(pipeline, order, diverts)
         ).with_output_types(Any)
         baton = pipeline | "Start" >> beam.Create(
-            [relay.Baton.of(order.site, order)]
+            [driver.Baton.of(order.site, order)]
         ).with_output_types(Any)
         both = (self._divert(staged, "RouteUnfitRows"), baton) | beam.Flatten()
         aligned = stages.round_of(

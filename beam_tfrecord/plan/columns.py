@@ -11,8 +11,8 @@ import pyarrow as pa
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, count, show_some
 from beam_tfrecord.features.spec import Spec, resolve
+from beam_tfrecord.inputs.table import SourceFile, Table
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.sources.table import SourceFile, Table
 
 _MOST_WARNINGS = 5
 

@@ -6,15 +6,15 @@ import crc32c
 
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import manifest
-from beam_tfrecord.dataset.listing import Listing, open_listed
 from beam_tfrecord.dataset.manifest import MANIFEST, Manifest
+from beam_tfrecord.dataset.read.listing import Listing, open_listed
 from beam_tfrecord.errors import DataError, Error, JobError, show_some
-from beam_tfrecord.features.fitting import Fitted, stored_files
+from beam_tfrecord.features.ops.fitting import Fitted, stored_files
 from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.inputs.table import Found
 from beam_tfrecord.job.fingerprint import fingerprint, storable
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.columns import Columns
-from beam_tfrecord.sources.table import Found
 
 # `losses.advising` adds to these hints what an overwrite would lose.
 START_AFRESH = "to build the dataset anew from all its input: --overwrite"

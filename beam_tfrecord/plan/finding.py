@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from beam_tfrecord.dataset.manifest import Manifest
 from beam_tfrecord.errors import JobError
+from beam_tfrecord.inputs.files import Paths, find_files
+from beam_tfrecord.inputs.table import Found
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.sources.files import Paths, find_files
-from beam_tfrecord.sources.table import Found
 
 
 class InputFiles(NamedTuple):

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from beam_tfrecord import storage
-from beam_tfrecord.dataset import manifest
+from beam_tfrecord.dataset import base as bases
+from beam_tfrecord.dataset import commit, journal, manifest, run_folders
 from beam_tfrecord.errors import DataError, JobError
+from beam_tfrecord.job.digest import digest
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan import stager
 from beam_tfrecord.plan.planner import Handed, output_of, plan_conversion
-from beam_tfrecord.writing import base as bases
-from beam_tfrecord.writing import commit, journal, run_folders, steps
-from beam_tfrecord.writing.digest import digest
-from beam_tfrecord.writing.model import Plan, Site
-from beam_tfrecord.writing.relay import Deal, NothingLeft
+from beam_tfrecord.run.driver import Deal, NothingLeft
+from beam_tfrecord.run.model import Plan, Site
+from beam_tfrecord.run.passes import steps
 
 
 def stage_table(job: Job, table: Any, staging: str) -> Handed:

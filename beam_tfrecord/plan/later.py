@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from beam_tfrecord.dataset import journal
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.planner import NothingToDo, output_of, plan_conversion
-from beam_tfrecord.writing import journal, steps
-from beam_tfrecord.writing.relay import Deal, NothingLeft
+from beam_tfrecord.run.driver import Deal, NothingLeft
+from beam_tfrecord.run.passes import steps
 
 
 def start(job: Job, _: Sequence[Any]) -> Deal:

@@ -10,13 +10,14 @@ from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.manifest import Manifest
 from beam_tfrecord.errors import Error, JobError, count, set_flag, show_some
 from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.inputs.table import Found
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.fingerprint import storable
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.plan import existing, new_files
-from beam_tfrecord.plan.append_job import SPEC_KEYS, Settings, has_spec, settings_of, stored_job
+from beam_tfrecord.plan import existing
+from beam_tfrecord.plan.append import new_files
+from beam_tfrecord.plan.append.job import SPEC_KEYS, Settings, has_spec, settings_of, stored_job
 from beam_tfrecord.plan.columns import Columns
-from beam_tfrecord.sources.table import Found
 
 _RIVALS = {"num_shards": "shard_size", "shard_size": "num_shards"}
 

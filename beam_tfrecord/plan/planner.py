@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from beam_tfrecord import storage
-from beam_tfrecord.dataset import manifest, tfds
+from beam_tfrecord.dataset import base as bases
+from beam_tfrecord.dataset import manifest, run_folders, tfds
+from beam_tfrecord.dataset.base import Base
 from beam_tfrecord.dataset.manifest import Manifest
 from beam_tfrecord.errors import (
     DataError,
@@ -18,21 +20,21 @@ from beam_tfrecord.errors import (
     suggest,
 )
 from beam_tfrecord.features import splits
-from beam_tfrecord.features.fitting import Fitted
-from beam_tfrecord.features.inference import Types
-from beam_tfrecord.features.pin import describe
+from beam_tfrecord.features.infer.inference import Types
+from beam_tfrecord.features.infer.pin import describe
+from beam_tfrecord.features.ops.fitting import Fitted
 from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.inputs import table
+from beam_tfrecord.inputs.table import Found
 from beam_tfrecord.job.fingerprint import storable
 from beam_tfrecord.job.model import TRAIN, Job
-from beam_tfrecord.plan import append_job, append_spec, existing, losses, new_files, samples, sizing
+from beam_tfrecord.plan import existing, losses, samples, sizing
+from beam_tfrecord.plan.append import job as append_job
+from beam_tfrecord.plan.append import new_files
+from beam_tfrecord.plan.append import spec as append_spec
 from beam_tfrecord.plan.columns import Columns, lacking
 from beam_tfrecord.plan.finding import InputFiles, find
-from beam_tfrecord.sources import table
-from beam_tfrecord.sources.table import Found
-from beam_tfrecord.writing import base as bases
-from beam_tfrecord.writing import run_folders
-from beam_tfrecord.writing.base import Base
-from beam_tfrecord.writing.model import RECORD, Addition, Plan, Recipe, Remarks, Site
+from beam_tfrecord.run.model import RECORD, Addition, Plan, Recipe, Remarks, Site
 
 
 class NothingToDo(NamedTuple):

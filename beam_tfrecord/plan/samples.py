@@ -10,15 +10,16 @@ from beam_tfrecord import storage
 from beam_tfrecord.codec.encode import encode
 from beam_tfrecord.codec.record_twin import FRAMING_BYTES
 from beam_tfrecord.errors import Error
-from beam_tfrecord.features import groups, inference, large_groups, portioning
+from beam_tfrecord.features import large_groups, portioning, sequences
 from beam_tfrecord.features.build import Built, build
-from beam_tfrecord.features.fitting import Fitted, Tally
-from beam_tfrecord.features.inference import Types
+from beam_tfrecord.features.infer import inference
+from beam_tfrecord.features.infer.inference import Types
+from beam_tfrecord.features.ops.fitting import Fitted, Tally
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.features.splits import assign
+from beam_tfrecord.inputs import table
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.sources import table
-from beam_tfrecord.sources.model import Batch
+from beam_tfrecord.table.batch import Batch
 
 _FILES = 4  # Of each format.
 _SAMPLE_BYTES = 1 << 20
@@ -96,7 +97,7 @@ def _sizes(job: Job, spec: Spec, split: str | None, slices: Iterable[_Slice]) ->
             lists = built.feature_lists if job.feature_lists else None
             exchanged += int(encode(batch.rows, built.features, lists).offsets[-1])
             continue
-        events = groups.events(job.group, built)
+        events = sequences.events(job.group, built)
         exchanged += sum(values.nbytes for values in events.values()) + 16 * batch.rows
         step_bytes.update(large_groups.step_bytes(events))
         with_values |= {name for name, values in events.items() if values.null_count < batch.rows}

@@ -5,12 +5,16 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from beam_tfrecord.inputs import table
 from beam_tfrecord.job.model import TRAIN, Job
 from beam_tfrecord.plan.samples import Growth
-from beam_tfrecord.sources import table
-from beam_tfrecord.writing.layout import DEFAULT_SHARDS, SMALLEST_DEFAULT_BYTES, default_shard_bytes
-from beam_tfrecord.writing.model import Sizes, Unit
-from beam_tfrecord.writing.spill import MOST_BUCKETS, SORT_BYTES
+from beam_tfrecord.run.model import Sizes, Unit
+from beam_tfrecord.run.passes.spill import MOST_BUCKETS, SORT_BYTES
+from beam_tfrecord.run.shards.layout import (
+    DEFAULT_SHARDS,
+    SMALLEST_DEFAULT_BYTES,
+    default_shard_bytes,
+)
 
 # The records of a batch. A wide table needs more, since each column of a batch has a fixed cost.
 _BATCH_RECORD_BYTES = (6 << 20, 48 << 20)

@@ -14,13 +14,14 @@ from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.manifest import RecordType
 from beam_tfrecord.errors import DataError, show
 from beam_tfrecord.features.wanted import Wanted, with_parents
+from beam_tfrecord.inputs.parquet import footer
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.planner import output_of
-from beam_tfrecord.sources import frames, python_values, rows, schemas, unfit
-from beam_tfrecord.sources.parquet import footer, leaves
-from beam_tfrecord.writing.model import RECORD, Site
-from beam_tfrecord.writing.relay import Deal, Work
+from beam_tfrecord.run.driver import Deal, Work
+from beam_tfrecord.run.model import RECORD, Site
+from beam_tfrecord.table import leaves
+from beam_tfrecord.table.memory import frames, python_values, rows, schemas, unfit
 
 _ROW_GROUP_BYTES = 8 << 20
 _FILE_BYTES = 32 << 20

@@ -11,7 +11,7 @@ from beam_tfrecord.storage import remote
 from tests import tables
 from tests.cloud import servers
 from tests.cloud.conftest import Bucket
-from tests.writing import interleaving
+from tests.dataset import interleaving
 
 _numbers = itertools.count()
 

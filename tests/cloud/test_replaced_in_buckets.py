@@ -3,7 +3,7 @@
 import pytest
 
 import beam_tfrecord as bt
-from beam_tfrecord.dataset import files, parts
+from beam_tfrecord.dataset.read import files, parts
 from tests.cloud import test_commit
 from tests.dataset.test_replaced import REPLACED, publish, stage, unstage, write
 

@@ -3,9 +3,9 @@
 import pytest
 
 import beam_tfrecord as bt
+from beam_tfrecord.inputs.table import find_files
 from beam_tfrecord.job.model import Input
-from beam_tfrecord.sources.table import find_files
-from tests.sources.test_table_logs import UPDATED, A
+from tests.inputs.test_table_logs import UPDATED, A
 
 
 def test_a_removed_delta_file_stops_the_run(bucket, tmp_path):

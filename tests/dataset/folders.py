@@ -10,7 +10,7 @@ import pyarrow as pa
 from beam_tfrecord.cli.reading import add_commands
 from beam_tfrecord.codec.encode import Framed, encode, frame
 from beam_tfrecord.dataset import manifest
-from beam_tfrecord.dataset.survey import survey
+from beam_tfrecord.dataset.read.survey import survey
 
 COMPRESS = {"none": bytes, "gzip": gzip.compress, "zlib": zlib.compress}
 

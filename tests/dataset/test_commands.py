@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from beam_tfrecord.dataset import files, sketches, stream
-from beam_tfrecord.dataset.reader import Dataset
+from beam_tfrecord.dataset.inspect import sketches
+from beam_tfrecord.dataset.read import files, stream
+from beam_tfrecord.dataset.read.reader import Dataset
 from beam_tfrecord.errors import DataError, JobError
 from tests.codec.wire_forms import entry, example, floats, ints
 from tests.dataset.folders import (

@@ -9,7 +9,8 @@ import pytest
 
 import beam_tfrecord as bt
 from beam_tfrecord import storage
-from beam_tfrecord.dataset import files, manifest, parts
+from beam_tfrecord.dataset import manifest
+from beam_tfrecord.dataset.read import files, parts
 from tests.dataset.folders import scalar, write_folder
 
 REPLACED = "the dataset was replaced"
@@ -146,7 +147,7 @@ def test_an_append_is_no_fault_to_verify(cli, monkeypatch):
         bt.convert(pa.table({"id": NEW}), "out", mode="append", workers=1)
         return real(file)
 
-    monkeypatch.setattr("beam_tfrecord.dataset.verify.read_blocks", read_blocks)
+    monkeypatch.setattr("beam_tfrecord.dataset.inspect.verify.read_blocks", read_blocks)
     assert "ok, 120 records" in cli("verify out").out
 
 

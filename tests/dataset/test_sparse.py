@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import beam_tfrecord as bt
-from beam_tfrecord.dataset import decoding, parts
+from beam_tfrecord.dataset.read import decoding, parts
 
 ROWS, COLUMNS = 500, 20
 EXPECTED = [

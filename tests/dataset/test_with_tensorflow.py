@@ -8,8 +8,8 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 import beam_tfrecord as bt
-from beam_tfrecord.dataset import stream
-from beam_tfrecord.dataset.arrays import Ragged
+from beam_tfrecord.dataset.read import stream
+from beam_tfrecord.dataset.read.arrays import Ragged
 from beam_tfrecord.dataset.tfds import check
 from beam_tfrecord.features.description import FeatureInfo
 from tests.dataset.folders import MIXED_FILL, write_ids, write_mixed, write_sessions

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord.codec.encode import encode
-from beam_tfrecord.features import inference
 from beam_tfrecord.features.build import build
-from beam_tfrecord.features.fitting import Fitted, Tally
-from beam_tfrecord.features.inference import Types
-from beam_tfrecord.features.pin import describe, pin
+from beam_tfrecord.features.infer import inference
+from beam_tfrecord.features.infer.inference import Types
+from beam_tfrecord.features.infer.pin import describe, pin
+from beam_tfrecord.features.ops.fitting import Fitted, Tally
 from beam_tfrecord.features.spec import resolve
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.sources.model import Batch
+from beam_tfrecord.table.batch import Batch
 
 
 def _batch(columns, path, **more):

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pytest
 
 from beam_tfrecord.codec import backend
-from beam_tfrecord.features import cell_twin, cells
-from beam_tfrecord.features import forms as f
-from beam_tfrecord.features.cells import Cast
+from beam_tfrecord.table.cells import casts, cell_twin
+from beam_tfrecord.table.cells import forms as f
+from beam_tfrecord.table.cells.casts import Cast
 
 pytestmark = pytest.mark.kernel
 
@@ -45,7 +45,7 @@ def mutants(seed, number):
 
 def scanned(monkeypatch, encoder, array, cast, forms):
     monkeypatch.setenv(backend.VARIABLE, encoder)
-    (parsed,) = cells.scan([array], [cast], forms)
+    (parsed,) = casts.scan([array], [cast], forms)
     each = parsed.forms.tolist() if forms else [None] * len(array)
     return parsed.found, list(
         zip(array.to_pylist(), map(repr, parsed.values.to_pylist()), each, strict=True)
@@ -88,22 +88,22 @@ def test_runs_of_short_integers_with_nulls_at_any_offset(monkeypatch):
         numbers = [None if chance.random() < 0.2 else number for number in numbers]
         array = pa.array(numbers, pa.int64()).cast(pa.string())[5:]
         assert_twins_agree(monkeypatch, array, Cast(f.WANT_INT64))
-        assert cells.parse(array, Cast(f.WANT_INT64)).values.to_pylist() == numbers[5:]
+        assert casts.parse(array, Cast(f.WANT_INT64)).values.to_pylist() == numbers[5:]
 
 
 def test_a_form_does_not_depend_on_the_cast():
     array = pa.array(mutants(7, 3000))
     forms = [
-        cells.parse(array, Cast(want, comma, order), forms=True).forms | f.MISFIT
+        casts.parse(array, Cast(want, comma, order), forms=True).forms | f.MISFIT
         for want, comma, order in [(0, False, 0), (2, True, 1), (4, False, 2), (3, False, 1)]
     ]
     assert all((each == forms[0]).all() for each in forms)
 
 
 def test_the_twins_hash_alike():
-    columns = [cells.layout(pa.array(texts := mutants(9, 4000)))]
+    columns = [casts.layout(pa.array(texts := mutants(9, 4000)))]
     columns.append(
-        cells.layout(pa.array(np.resize([0.0, -0.0, 1.5, np.nan, 1e300, 3e9 + 0.5], len(texts))))
+        casts.layout(pa.array(np.resize([0.0, -0.0, 1.5, np.nan, 1e300, 3e9 + 0.5], len(texts))))
     )
     for canonical in (True, False):
         native, python = np.zeros((2, len(texts)), np.uint64)
@@ -122,7 +122,7 @@ def test_floats_round_as_python_and_numpy_round_them(either_backend):
     texts += [f"{x:.{at % 20}f}" for at, x in enumerate(chance.normal(size=2000).tolist())]
     expected = np.array([float(text) for text in texts])
     for want, dtype in ((f.WANT_FLOAT64, np.float64), (f.WANT_FLOAT32, np.float32)):
-        found = cells.parse(pa.array(texts), Cast(want)).values.to_pylist()
+        found = casts.parse(pa.array(texts), Cast(want)).values.to_pylist()
         assert found == expected.astype(dtype).tolist()
 
 
@@ -148,7 +148,7 @@ def test_times_are_those_of_strptime(either_backend, layout):
             0, datetime.UTC
         )
         expected.append(since // datetime.timedelta(microseconds=1))
-    assert cells.parse(pa.array(texts), Cast(f.WANT_MICROS)).values.to_pylist() == expected
+    assert casts.parse(pa.array(texts), Cast(f.WANT_MICROS)).values.to_pylist() == expected
 
 
 def test_the_kernel_refuses_buffers_that_are_too_short():

@@ -6,7 +6,7 @@ import pytest
 
 from beam_tfrecord.features.build import portions
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.sources.model import UnparsedRow
+from beam_tfrecord.table.batch import UnparsedRow
 from tests.features.harness import csv, run, spec_of
 
 FEATURES = {"x": {"read_file": {}}}

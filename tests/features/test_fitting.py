@@ -10,7 +10,7 @@ import pytest
 
 from beam_tfrecord.errors import DataError, JobError
 from beam_tfrecord.features.build import build
-from beam_tfrecord.features.fitting import Fitted, Tally, stored_files
+from beam_tfrecord.features.ops.fitting import Fitted, Tally, stored_files
 from beam_tfrecord.job.model import Job
 from tests.features.harness import csv, one, parquet, run, spec_of
 

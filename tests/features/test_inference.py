@@ -10,11 +10,11 @@ import pyarrow as pa
 import pytest
 
 from beam_tfrecord.errors import DataError
-from beam_tfrecord.features import inference
 from beam_tfrecord.features.build import build
-from beam_tfrecord.features.inference import Types
+from beam_tfrecord.features.infer import inference
+from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.sources.model import Batch
+from beam_tfrecord.table.batch import Batch
 from tests.features.harness import csv, f32, one, parquet, run, spec_of
 
 DAY = 86_400_000_000

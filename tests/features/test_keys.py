@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from beam_tfrecord.features.keys import hash_keys, hash_values, mix
 from beam_tfrecord.job.model import Csv
+from beam_tfrecord.table.hashes import hash_keys, hash_values, mix
 from tests.features.harness import csv, parquet
 
 pytestmark = pytest.mark.kernel

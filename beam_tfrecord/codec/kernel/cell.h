@@ -1,5 +1,5 @@
 /* The strict casts: what a cell looks like (its form), its value, and its hash.
- * features/cell_twin.py is the same in Python, and features/forms.py explains each form. */
+ * table/cells/cell_twin.py is the same in Python, and table/cells/forms.py explains each form. */
 #ifndef CELL_H
 #define CELL_H
 

@@ -1,4 +1,4 @@
-/* scan_cells, hash_cells and json_rows. Their twins in features/ document their arguments. */
+/* scan_cells, hash_cells and json_rows. Their twins in table/cells/ document their arguments. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 

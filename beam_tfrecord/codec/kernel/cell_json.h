@@ -1,5 +1,5 @@
 /* Rows of cells as JSON, byte for byte as Python's json.dumps writes them.
- * features/json_twin.py is the same in Python. */
+ * table/cells/json_twin.py is the same in Python. */
 #ifndef CELL_JSON_H
 #define CELL_JSON_H
 

@@ -1,4 +1,4 @@
-/* The CSV scanner for Python. sources/csv/twin.py documents the functions. */
+/* The CSV scanner for Python. inputs/csv/twin.py documents the functions. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 

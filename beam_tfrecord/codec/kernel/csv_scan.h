@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* What a record is. sources/csv/twin.py has the same numbers and says what each means. */
+/* What a record is. inputs/csv/twin.py has the same numbers and says what each means. */
 enum {
   CSV_PLAIN,
   CSV_QUOTED,

@@ -1,0 +1,147 @@
+"""Publishes a run's staged files as the dataset. The same steps serve create, overwrite and append.
+
+The manifest is only ever swapped, and every file that it lists exists. `journal.py` has the steps.
+"""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Mapping
+
+from beam_tfrecord import storage
+from beam_tfrecord.dataset import base as bases
+from beam_tfrecord.dataset import journal, run_folders
+from beam_tfrecord.dataset.base import Base
+from beam_tfrecord.dataset.journal import Journal, Move
+from beam_tfrecord.dataset.manifest import STAGING, File, Manifest
+from beam_tfrecord.errors import Error
+from beam_tfrecord.run.model import Site
+from beam_tfrecord.storage.staged import Staged
+
+REPLACED_SINCE = "was written, and another run has replaced it since"
+
+# From the old manifest to the new one, and the staged file for each name to publish.
+Build = Callable[[Manifest | None], tuple[Manifest, Mapping[str, Staged]]]
+
+
+def _places(site: Site) -> tuple[str, str]:
+    assert site.output is not None and site.staging is not None
+    return site.output, site.staging
+
+
+def _shows_run(site: Site, now: Base, files: Iterable[Staged]) -> bool:
+    """Whether the manifest has the run's work, for when its folder has been cleared since.
+
+    The run's id is not in the manifest. Its fingerprint is, but may have been there before.
+    """
+    was, found = site.base, now.version
+    is_new = site.fingerprint in set(found.fingerprints) - set(was.fingerprints)
+    is_renewed = found.fingerprints == (site.fingerprint,) and found.stamp != was.stamp
+    listed = {(file.bytes, file.crc32c) for file in now.files.values()}
+    return (is_new or is_renewed) and all((file.size, file.crc32c) in listed for file in files)
+
+
+def has_happened(site: Site, files: Iterable[Staged] = ()) -> bool:
+    """Whether the run is committed. `files` are those that it made, where they are known."""
+    output, folder = _places(site)
+    journal.recover(output)
+    is_marked = journal.is_committed(folder, site.fingerprint)
+    return is_marked or _shows_run(site, bases.read(output, True), files)
+
+
+def not_committed(site: Site) -> Error:
+    """Why a run that has lost its base, or its staged files, has not happened."""
+    output, _ = _places(site)
+    if bases.read(output, True).version.digest != site.base.digest:
+        cause = f"another run changed {storage.display(output)}"
+    else:
+        cause = f"its files in {storage.display(storage.join(output, STAGING))} were deleted"
+    return Error(
+        f"{cause} while this run was at work", "nothing of this run was committed; run it again"
+    )
+
+
+def may_be_in_already(output: str) -> Error:
+    """For rows that have no file by which to tell that a recovered append held them."""
+    return Error(
+        f"finished the commit of an earlier run into {storage.display(output)}, so its rows are in",
+        "nothing else was written; call again only if these are other rows",
+    )
+
+
+def refuse_pending(output: str, advice: str) -> None:
+    """For a dry run, which must change nothing."""
+    if journal.is_pending(output):
+        raise Error(f"{storage.display(output)} has an unfinished commit", advice)
+
+
+def clear(output: str, folders: Iterable[str]) -> None:
+    """Deletes runs' folders, but for one that an unfinished commit needs."""
+    pending = journal.read(output)
+    run_folders.delete(output, [f for f in folders if not pending or f != pending.folder])
+
+
+def tidy(site: Site) -> None:
+    """Clears up after a commit. The runs that it took over from cannot commit any more.
+
+    A failure here must not fail the run, or its rows might be appended again.
+    """
+    output, folder = _places(site)
+    with contextlib.suppress(OSError):
+        clear(output, [folder, *site.adopted, *run_folders.dead(output, has_lock=False)])
+
+
+def _journal(site: Site, base: Base, new: Manifest, sources: Mapping[str, Staged]) -> Journal:
+    output, folder = _places(site)
+    files = {file.file: file for file in new.all_files()}
+    moves = [
+        Move(
+            source=File(
+                file=source.path[len(output) + 1 :].replace(os.sep, "/"),
+                bytes=source.size,
+                crc32c=source.crc32c,
+            ),
+            destination=files[name],
+        )
+        for name, source in sources.items()
+    ]
+    return Journal(
+        fingerprint=site.fingerprint,
+        moves=moves,
+        stale=[file for name, file in base.files.items() if name not in files],
+        manifest=new.to_bytes().decode(),
+        run=storage.name(folder),
+        base=base.version.digest,
+    )
+
+
+def _publish(site: Site, build: Build) -> bool:
+    """Whether this call is known to have made the commit."""
+    output, folder = _places(site)
+    while True:
+        journal.recover(output)
+        base = bases.read(output, replacing=True)
+        if base.version.digest != site.base.digest or journal.is_committed(
+            folder, site.fingerprint
+        ):
+            return False
+        new, sources = build(base.manifest)
+        taken = journal.present(output, sources)
+        # A damaged manifest cannot say that a vocabulary is its own.
+        unknown = [n for n in taken if not (base.is_damaged and journal.is_inside(output, n))]
+        if sources:
+            storage.sync(folder)
+        if bases.refuse_foreign(base, unknown) and journal.begin(
+            output, _journal(site, base, new, sources)
+        ):
+            pending = journal.read(output)
+            return bool(pending and pending.folder == folder and pending.finish(own=True))
+
+
+def commit(site: Site, build: Build, files: Iterable[Staged]) -> None:
+    """Commits the run, unless an earlier try has. `files` are its shards, and their like."""
+    output, folder = _places(site)
+    if not _publish(site, build) and not has_happened(site, files):
+        error = not_committed(site)
+        clear(output, [folder])
+        raise error
+    tidy(site)

@@ -1,0 +1,1 @@
+"""Looking into a dataset: statistics, checks and export."""

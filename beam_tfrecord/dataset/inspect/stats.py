@@ -1,0 +1,154 @@
+"""Statistics by feature and split, from one pass over the records."""
+
+import codecs
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from beam_tfrecord.codec.decode import Array, Column, Decoded, Texts
+from beam_tfrecord.dataset.inspect import plain
+from beam_tfrecord.dataset.inspect.sketches import Frequent, Histogram, Moments
+from beam_tfrecord.dataset.read import tables
+from beam_tfrecord.dataset.read.catalog import Catalog, Split, read_decoded
+from beam_tfrecord.dataset.read.fields import Field, column_of
+
+TOP_VALUES = 10
+COMPARED_BYTES = 256  # Longer values, such as images, are told apart by their start alone.
+
+Figures = dict[str, Any]
+
+
+class _Lengths:
+    def __init__(self) -> None:
+        self.count = self.total = 0
+        self._bounds: tuple[int, ...] = ()
+
+    def add(self, offsets: Array) -> None:
+        if len(lengths := np.diff(offsets)):
+            ends = (int(lengths.min()), int(lengths.max()), *self._bounds)
+            self._bounds = min(ends), max(ends)
+            self.count += len(lengths)
+            self.total += int(offsets[-1])
+
+    def figures(self) -> Figures | None:
+        if not self.count:
+            return None
+        return {"min": self._bounds[0], "max": self._bounds[1], "mean": self.total / self.count}
+
+
+class _Tally:
+    """One feature in one split."""
+
+    def __init__(self, field: Field) -> None:
+        self.field = field
+        self.lengths, self.cells, self.value_bytes = _Lengths(), _Lengths(), _Lengths()
+        self.moments, self.frequent = Moments(), Frequent()
+        self.histogram = Histogram(of_floats=field.dtype.kind == "f")
+        self.range: tuple[Any, ...] = ()
+        self.zeros = self.nan = self.infinite = 0
+
+    def add(self, column: Column) -> None:
+        self.lengths.add(column.cells if column.steps is None else column.steps)
+        self.cells.add(column.cells)
+        if not column.cells[-1]:
+            return
+        if isinstance(column.values, Texts):
+            self.value_bytes.add(column.values.offsets)
+            self.frequent.add(pc.binary_slice(column.values.to_arrow(), 0, COMPARED_BYTES + 1))
+        else:
+            self._add_numbers(column.values)
+
+    def _add_numbers(self, values: Array) -> None:
+        if values.dtype.kind != "f":
+            self.frequent.add(tables.from_numpy(values))
+        elif not (finite := np.isfinite(values)).all():
+            self.nan += int(np.isnan(values).sum())
+            self.infinite += int(np.isinf(values).sum())
+            values = values[finite]
+        if len(values):
+            self.zeros += len(values) - int(np.count_nonzero(values))
+            self.moments.add(values)
+            self.histogram.add(values)
+            self.range = self.histogram.bounds  # Those are widened later, to match other splits.
+
+    def _number_figures(self) -> Figures:
+        figures: Figures = {"zeros": self.zeros}
+        if self.field.dtype.kind == "f":
+            figures |= {"nan": self.nan, "infinite": self.infinite}
+        if self.moments.count:
+            figures |= {
+                "min": self.range[0],
+                "max": self.range[1],
+                "mean": plain.plain(self.moments.mean),
+                "deviation": plain.plain(self.moments.deviation),
+                "histogram": self.histogram.table(),
+            }
+        return figures
+
+    def _top_figures(self) -> Figures:
+        longest = (self.value_bytes.figures() or {}).get("max", 0)
+        is_approximate = self.frequent.error or longest > COMPARED_BYTES
+        return {
+            "distinct": self.frequent.distinct,
+            "top": [_top_entry(value, number) for value, number in self.frequent.top(TOP_VALUES)],
+            "top_error": self.frequent.error,
+            "approximate": ["distinct", "top"] if is_approximate else [],
+        }
+
+    def figures(self, records: int) -> Figures:
+        missing = records - self.lengths.count
+        figures: Figures = {
+            "present": self.lengths.count,
+            "missing": missing,
+            "missing_share": missing / records if records else 0.0,
+            "values": self.cells.total,
+            "lengths": self.lengths.figures(),
+            "approximate": [],
+        }
+        if self.field.dtype.kind == "O":
+            figures["value_bytes"] = self.value_bytes.figures()
+        else:
+            figures |= self._number_figures()
+        return figures if self.field.dtype.kind == "f" else figures | self._top_figures()
+
+
+def _top_entry(value: bytes | int, number: int) -> Figures:
+    if isinstance(value, bytes) and len(value) > COMPARED_BYTES:
+        try:  # The cut may fall inside a character.
+            start = codecs.getincrementaldecoder("utf-8")().decode(value)
+        except UnicodeDecodeError:
+            start = plain.plain(value)
+        return {"value": start, "count": number, "cut": True}
+    return {"value": plain.plain(value), "count": number}
+
+
+def _tally(split: Split) -> dict[str, _Tally]:
+    def columns(decoded: Decoded) -> list[Column]:
+        return [column_of(field, decoded) for field in split.fields]
+
+    tallies = {field.name: _Tally(field) for field in split.fields}
+    for chunk in read_decoded(split.files, columns):
+        for tally, column in zip(tallies.values(), chunk, strict=True):
+            tally.add(column)
+    return tallies
+
+
+def statistics(catalog: Catalog, split: str | None) -> Figures:
+    """What `stats --json` prints. A feature's histograms have the same bins in every split."""
+    splits = {name: catalog.split(name) for name in catalog.select(split)}
+    tallies = {name: _tally(chosen) for name, chosen in splits.items()}
+    features = {}
+    for field in catalog.contents.fields:
+        by_split = {name: found.get(field.name) or _Tally(field) for name, found in tallies.items()}
+        if bounds := [bound for tally in by_split.values() for bound in tally.range]:
+            for tally in by_split.values():
+                tally.histogram.cover(bounds)
+        features[field.name] = {
+            **field.describe(),
+            "splits": {
+                name: tally.figures(splits[name].records) for name, tally in by_split.items()
+            },
+        }
+    sizes = {name: {"records": chosen.records} for name, chosen in splits.items()}
+    return {"splits": sizes, "features": features}

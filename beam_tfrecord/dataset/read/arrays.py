@@ -1,0 +1,161 @@
+"""Decoded columns as NumPy arrays: dense where the spec has a shape, else ragged."""
+
+import dataclasses
+import fnmatch
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from beam_tfrecord.codec.decode import Array, BadRecord, Column, Decoded, Texts
+from beam_tfrecord.codec.encode import Offsets
+from beam_tfrecord.dataset.read.fields import Field, column_of, filled_cells, spread
+from beam_tfrecord.errors import JobError, count, printable, show, show_some, suggest
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Ragged:
+    """Rows of different lengths: all their `values` end to end, and the `lengths` of the rows.
+
+    The values of a feature list whose steps differ in length are `Ragged` in turn.
+    """
+
+    values: "Array | Ragged"
+    lengths: Offsets
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def padded(self, value: Any = None) -> Array:
+        """A dense array as wide as the longest row, padded with `value`: by default 0, or b""."""
+        values = self.values.padded(value) if isinstance(self.values, Ragged) else self.values
+        if value is None:
+            value = b"" if values.dtype == object else 0
+        width = int(self.lengths.max(initial=0))
+        dense = np.empty((len(self), width, *values.shape[1:]), values.dtype)
+        dense.fill(value.encode() if isinstance(value, str) else value)
+        dense[np.arange(width) < self.lengths[:, None]] = values
+        return dense
+
+
+def _cut(array: Array | Ragged, bounds: Sequence[int]) -> list[Any]:
+    """The rows between each bound and the next."""
+    if not isinstance(array, Ragged):
+        return [array[start:stop] for start, stop in itertools.pairwise(bounds)]
+    starts = np.concatenate(([0], np.cumsum(array.lengths)))[list(bounds)].tolist()
+    return list(map(Ragged, _cut(array.values, starts), _cut(array.lengths, bounds)))
+
+
+def _exactly(value: Any, dtype: np.dtype[Any]) -> Array:
+    """`value` as an array of that type. Only a float may be rounded."""
+    given = np.array(value, object)
+    items = given.ravel().tolist()
+    if dtype.kind == "O":
+        items = [item.encode() if isinstance(item, str) else item for item in items]
+    allowed = bytes if dtype.kind == "O" else (int, float, np.number, np.bool_)
+    if not all(isinstance(item, allowed) for item in items):
+        raise TypeError
+    with np.errstate(over="raise", invalid="raise"):
+        array = np.array(items, dtype)
+    if dtype.kind in "iu" and array.tolist() != items:
+        raise ValueError
+    return array.reshape(given.shape)
+
+
+def _fill_value(field: Field, value: Any) -> Array:
+    shape = field.info.shape or ()
+    try:
+        return np.broadcast_to(_exactly(value, field.dtype), shape)
+    except (TypeError, ValueError, ArithmeticError):
+        type_ = "bytes" if field.dtype.kind == "O" else field.dtype.name
+        wanted = f"{type_} of shape {list(shape)}" if shape else type_
+        raise JobError(
+            f"fill: {show(value)} does not fit {show(field.name)}, which is {wanted}"
+        ) from None
+
+
+def _fill_source(name: str, fill: Mapping[str, Any]) -> str | None:
+    """The key of `fill` for a feature: its name, or else the first pattern that matches."""
+    if name in fill:
+        return name
+    return next((key for key in fill if fnmatch.fnmatchcase(name, key)), None)
+
+
+def resolve_fill(
+    fields: Sequence[Field], all_fields: Sequence[Field], fill: Mapping[str, Any] | None
+) -> dict[str, Array]:
+    """A value for each dense field that `fill` covers. It must cover those with missing values."""
+    fill = {} if fill is None else fill
+    if not isinstance(fill, Mapping) or not all(isinstance(key, str) for key in fill):
+        raise JobError('fill maps names to values, as in fill={"age": 0}')
+    shapes = {field.name: field.info.shape for field in all_fields}
+    for key in fill:
+        if key in shapes and shapes[key] is None:
+            raise JobError(f"fill: {show(key)} is ragged, so where it is missing it has length 0")
+        if key not in shapes and not any(fnmatch.fnmatchcase(name, key) for name in shapes):
+            raise JobError(f"fill: there is no feature {show(key)}{suggest(key, shapes)}")
+    dense = [field for field in fields if field.info.shape is not None]
+    values = {
+        field.name: _fill_value(field, fill[source])
+        for field in dense
+        if (source := _fill_source(field.name, fill)) is not None
+    }
+    if unfilled := [field for field in dense if field.missing and field.name not in values]:
+        raise _needs_fill(unfilled, fill)
+    return values
+
+
+def _needs_fill(fields: Sequence[Field], fill: Mapping[str, Any]) -> JobError:
+    first = fields[0]
+    if len(fields) == 1:
+        where = count(first.missing, "step" if first.is_list else "record")
+        fault = f"{show(first.name)} is missing in {where}"
+    else:
+        fault = f"{show_some(field.name for field in fields)} have missing values"
+    example = {**fill, **{field.name: "" if field.dtype.kind == "O" else 0 for field in fields}}
+    return JobError(fault, printable(f"say what stands in for them: fill={example!r}"))
+
+
+def _flat(values: Array | Texts) -> Array:
+    return values.to_objects() if isinstance(values, Texts) else values
+
+
+def _filled(field: Field, column: Column, records: int, fill: Array | None) -> tuple[Offsets, int]:
+    filled, total = filled_cells(column, records)
+    if len(filled) < total and fill is None:
+        gap = int(np.setdiff1d(np.arange(total), filled)[0])
+        message = f"lacks a value of {show(field.key)}, which no record should"
+        raise BadRecord.at(column.row_of(gap) if field.is_list else gap, message)
+    return filled, total
+
+
+def _dense(field: Field, column: Column, records: int, fill: Array | None) -> Array:
+    """A row for each record, or step."""
+    filled, total = _filled(field, column, records, fill)
+    values = _flat(column.values).reshape(len(filled), *(field.info.shape or ()))
+    if len(filled) == total:
+        return values
+    cells = np.empty((total, *values.shape[1:]), values.dtype)
+    cells[...] = fill
+    cells[filled] = values
+    return cells
+
+
+def to_batches(
+    field: Field, decoded: Decoded, fill: Array | None, bounds: Sequence[int]
+) -> Iterable[Array | Ragged]:
+    """The records between each bound and the next."""
+    column, records = column_of(field, decoded), decoded.records
+    if isinstance(column.values, Texts) and field.info.shape == () and not field.is_list:
+        rows, _ = _filled(field, column, records, fill)
+        return column.values.to_batches(rows, bounds, b"" if fill is None else fill.item())
+    cells: Array | Ragged
+    if field.info.shape is not None:
+        cells = _dense(field, column, records, fill)
+    else:
+        offsets = column.cells if field.is_list else spread(column.cells, column.rows, records)
+        cells = Ragged(_flat(column.values), np.diff(offsets))
+    if column.steps is not None:
+        cells = Ragged(cells, np.diff(spread(column.steps, column.rows, records)))
+    return _cut(cells, bounds)

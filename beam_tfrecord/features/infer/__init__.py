@@ -1,0 +1,1 @@
+"""What the evidence of all rows decides, and how that is told and stored."""

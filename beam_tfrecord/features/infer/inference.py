@@ -1,0 +1,222 @@
+"""Infers types: gathers evidence, checks the spec against it, and stores what it decided."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import DataError, JobError, set_flag, show, show_some
+from beam_tfrecord.features import plan, values
+from beam_tfrecord.features.infer import report
+from beam_tfrecord.features.infer.pin import stated, zone_of
+from beam_tfrecord.features.ops import steps
+from beam_tfrecord.features.reading import (
+    KINDS,
+    TEXTS,
+    TIMES,
+    Verdict,
+    is_parsed,
+    possible_orders,
+    verdicts,
+)
+from beam_tfrecord.features.recipe import Recipe, column_kind, given_texts
+from beam_tfrecord.features.spec import Resolved, Source, Spec, flatten
+from beam_tfrecord.table.batch import Batch
+from beam_tfrecord.table.cells import forms as f
+from beam_tfrecord.table.evidence import Stored, Types
+
+__all__ = ["Settled", "Types", "check", "from_json", "observe", "readings", "settle", "to_json"]
+
+_ORDER_NAMES = {"dmy": "the day", "mdy": "the month", "ymd": "the year"}
+
+
+class Settled(NamedTuple):
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+def observe(spec: Spec, types: Types, batch: Batch) -> Types:
+    """`types` with the evidence of a batch; the same object if it has none to add."""
+    return plan.read(spec, types, batch).types
+
+
+def readings(spec: Spec, types: Types) -> dict[str, Hashable]:
+    """How each source is read under this evidence."""
+    return {key: verdict.reading for key, verdict in verdicts(spec, types).items()}
+
+
+def _example(types: Types, key: str, forms: int) -> str:
+    witness = types.of(key).witness(forms)
+    return f", such as {show(witness.value)}" if witness and witness.value is not None else ""
+
+
+def _check_tokens(recipe: Recipe, types: Types) -> None:
+    resolved, feature = recipe.resolved, recipe.resolved.feature
+    option = (
+        "classes" if feature.classes else "vocabulary" if feature.vocabulary else "hash_buckets"
+    )
+    if recipe.kind == "float" or steps.clips_to_fraction(feature):
+        key = resolved.sources[0]
+        is_whole = not types.of(key).forms & f.FRACTION and not steps.clips_to_fraction(feature)
+        raise JobError(
+            f"{resolved.title}: {option} does not work on floats"
+            + _example(types, key, f.REAL | f.MAYBE),
+            *(resolved.hint("if they are whole numbers:", type="int64") if is_whole else ()),
+            *resolved.hint("to take them as text:", type="bytes", clip=None),
+        )
+    # Their tokens would be the integers that stand for them, which match no text.
+    if not feature.classes and resolved.parse == "any" and recipe.kind in ("bool", *TIMES):
+        raise JobError(
+            f"{resolved.title}: {option} does not work on {report.NOUNS[recipe.kind]}",
+            *resolved.hint("to take them as text:", type="bytes"),
+        )
+    if isinstance(feature.classes, tuple):
+        values.check_given(recipe, "class", feature.classes)
+        classes = steps.listed_classes(recipe)
+        if len(set(classes)) < len(classes):
+            raise JobError(
+                f"{resolved.title}: two of the classes {show_some(feature.classes)} are one value",
+                *resolved.hint("to take them as text:", type="bytes"),
+            )
+
+
+def _check_source(resolved: Resolved, key: str, forms: int, types: Types) -> None:
+    """Options that need numbers or times, on a column that has shown none."""
+    feature, kinds = resolved.feature, forms & f.VALUES
+    if resolved.parse == "time" and kinds and not kinds & ~(f.NUMBER | f.ZEROS | f.CODE):
+        time = feature.to_dict()["time"]
+        raise JobError(
+            f"{resolved.title}: the column holds plain numbers, so time needs a format",
+            *resolved.hint("if they count seconds since 1970:", time=time | {"format": "epoch_s"}),
+            *resolved.hint("if they are like 20250131:       ", time=time | {"format": "%Y%m%d"}),
+        )
+    is_text = kinds and not kinds & ~(f.TEXT | f.STRING | f.BINARY)
+    if is_text and feature.computes and resolved.parse in ("float", "number") and not feature.type:
+        hint = resolved.hint("if the text is numbers:", type="float")
+        raise JobError(
+            f"{resolved.title} does arithmetic, but its column holds text"
+            + _example(types, key, f.TEXT),
+            *(() if kinds & f.TEXT else hint),
+        )
+
+
+def check(spec: Spec, types: Types) -> None:
+    """Raises JobError if the spec cannot work on columns of these types."""
+    judged = verdicts(spec, types)
+    for _, recipe, is_plain in plan.plan_of(spec, types).recipes:
+        resolved, feature = recipe.resolved, recipe.resolved.feature
+        if is_plain or resolved.section == "keys":
+            continue
+        for key in resolved.sources:
+            _check_source(resolved, key, judged[key].forms, types)
+        if feature.takes_tokens:
+            _check_tokens(recipe, types)
+        elif feature.raw and recipe.kind in TEXTS:
+            raise JobError(f"{resolved.title}: raw stores numbers, not bytes")
+        if feature.default is not None:
+            values.check_given(recipe, "default", flatten(feature.default))
+
+
+def _check_defaults(spec: Spec, types: Types) -> None:
+    """What only all rows can show: that a default does not go with its column."""
+    found = plan.plan_of(spec, types)
+    for _, recipe, _ in found.recipes:
+        resolved, default = recipe.resolved, recipe.resolved.feature.default
+        if default is None:
+            continue
+        own = column_kind(resolved, found.readings)
+        if (
+            recipe.kind in TEXTS
+            and own not in ("empty", *TEXTS)
+            and not resolved.feature.takes_tokens
+        ):
+            raise JobError(
+                f"{resolved.title}: the column holds {report.NOUNS[own]}, and the default "
+                f"{show_some(given_texts(resolved))} is none",
+                *resolved.hint("to make the feature text:", type="bytes"),
+            )
+        is_scalar = not (resolved.depth or recipe.listed or resolved.shape is not None)
+        if isinstance(default, tuple) and is_scalar:
+            raise JobError(f"{resolved.title}: the default is a list, but the column is not")
+
+
+def _ambiguity(spec: Spec, types: Types, key: str, verdict: Verdict) -> DataError | None:
+    if verdict.decimal_basis == "open" and verdict.whole.numeric not in TIMES:
+        witness = types.of(key).witness(f.MAYBE)
+        problem = "can have a decimal mark or a thousands separator"
+        hints = [
+            f"if the decimal mark is a {name}: " + set_flag("input.csv.decimal", mark)
+            for name, mark in (("point", "."), ("comma", ","))
+        ]
+    elif verdict.order_basis == "open":
+        witness = types.of(key).witness(f.ORDERED)
+        problem = "is more than one date"
+        hints = [
+            f"if {_ORDER_NAMES[order]} comes first: " + set_flag("input.csv.date_order", order)
+            for order in possible_orders(verdict.forms) or ("dmy", "mdy")
+        ]
+    else:
+        return None
+    for _, each in spec.everything():
+        if each.sources == (key,) and each.parse == "any" and each.section != "keys":
+            hints += each.hint("to keep the column as text:", type="bytes")
+            break
+    where = f"{storage.display(witness.path)}, " if witness else ""
+    value = show(witness.value) if witness else "a value"
+    column = show(spec.sources[key].column)
+    return DataError(
+        f"{where}column {column}: {value} {problem}, and no other value tells which", *hints
+    )
+
+
+def settle(spec: Spec, sampled: Types, final: Types) -> Settled:
+    """After all rows: raises for what is ambiguous or cannot work, and says what was found."""
+    for key, verdict in verdicts(spec, final).items():
+        if is_parsed(verdict.reading) and (error := _ambiguity(spec, final, key, verdict)):
+            raise error
+    check(spec, final)
+    _check_defaults(spec, final)
+    return Settled(*report.report(spec, sampled, final))
+
+
+def _main_kind(source: Source, verdict: Verdict) -> str:
+    whole, reading = verdict.whole, verdict.reading
+    kind = whole.kind if reading.kind else whole.numeric if reading.numeric else whole.temporal
+    if reading.temporal and not reading.kind and {"epoch", "strptime"} & set(source.uses):
+        return reading.temporal
+    if source.uses == ("bytes",):
+        return "binary" if whole.kind == "binary" else "text"
+    return kind or "empty"
+
+
+def to_json(spec: Spec, types: Types) -> dict[str, Any]:
+    """The manifest's `columns`: how each source was read."""
+    found = {}
+    for key, verdict in verdicts(spec, types).items():
+        kind, (decimal, order) = _main_kind(spec.sources[key], verdict), stated(verdict)
+        is_declared = "any" not in spec.sources[key].uses and kind not in ("empty", *TEXTS)
+        before = types.stored.get(key, Stored(kind, is_declared))
+        if not before.declared or before.kind in TEXTS:
+            kind = before.kind
+        stored = Stored(
+            kind=kind,
+            declared=before.declared,
+            decimal=before.decimal or decimal,
+            date_order=before.date_order or order,
+            zone=zone_of(types, key) if kind == "timestamp" else None,
+            nanoseconds=verdict.reading.nanos,
+            listed=verdict.reading.listed,
+        )
+        found[key] = {name: value for name, value in stored._asdict().items() if value}
+    return found
+
+
+def from_json(stored: dict[str, Any]) -> Types:
+    """Types that never widen, but for the columns that have had no value."""
+    found = {}
+    for key, entry in stored.items():
+        is_sound = isinstance(entry, dict) and entry.get("kind") in KINDS
+        if not is_sound or entry.get("date_order", "dmy") not in tuple(f.NOT_ORDER):
+            raise DataError(f"the manifest's entry for column {show(key)} is damaged")
+        if entry["kind"] != "empty":
+            found[key] = Stored(**{name: entry[name] for name in Stored._fields if name in entry})
+    return Types(stored=found)

@@ -1,0 +1,237 @@
+"""Says what inference decided, in a few lines however wide the table is."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import set_flag, show, show_some
+from beam_tfrecord.features.faults import may_be_marker
+from beam_tfrecord.features.plan import plan_of
+from beam_tfrecord.features.reading import (
+    TEXTS,
+    TIMES,
+    Verdict,
+    clash,
+    is_parsed,
+    refused_forms,
+    verdicts,
+)
+from beam_tfrecord.features.recipe import Recipe
+from beam_tfrecord.features.spec import Spec, flatten
+from beam_tfrecord.table.cells import forms as f
+from beam_tfrecord.table.evidence import Evidence, Types, Witness
+
+NOUNS = {
+    "bool": "booleans",
+    "int": "integers",
+    "uint": "unsigned integers",
+    "float": "floats",
+    "date": "dates",
+    "timestamp": "timestamps",
+    "time": "times of day",
+    "duration": "durations",
+    "text": "text",
+    "binary": "bytes",
+}
+_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_BASES = {"table": ", as the other columns show", "delimiter": ", going by the delimiter alone"}
+_SPELLED_OUT = 3  # Columns for each topic; the rest are only named.
+_FULL_YEAR = re.compile(r"[^:]*\d{4}")
+_AMOUNT = r"[-+−]?\d[\d.,' ]*"
+_DECORATED = re.compile(
+    rf"\s*(?:[-+]?[$€£¥₹] ?{_AMOUNT}|\([$€£¥₹]?{_AMOUNT}\)"
+    rf"|{_AMOUNT}[-%$€£¥₹°]|{_AMOUNT} [^\W\d][\w/°]{{0,3}})\s*"
+)
+
+
+class _Remark(NamedTuple):
+    """What follows `column "x"`. Remarks of one topic are told together."""
+
+    topic: str
+    text: str
+    is_warning: bool = False
+
+
+def _with(text: str, hints: tuple[str, ...]) -> str:
+    return "; ".join((text, *hints))
+
+
+def _cite(witness: Witness | None) -> str:
+    if witness is None:
+        return "a value"
+    where = storage.display(witness.path)
+    return f"its type in {where}" if witness.value is None else f"{show(witness.value)} in {where}"
+
+
+def _shown(evidence: Evidence, forms: int) -> str:
+    witness = evidence.witness(forms)
+    return show(witness.value) if witness and witness.value is not None else "some values"
+
+
+def _cause_of_text(spec: Spec, evidence: Evidence, verdict: Verdict) -> Witness | None:
+    """The value by which the column could be nothing else."""
+    whole = verdict.whole
+    cause = clash(verdict.forms, refused_forms(whole.decimal, whole.order, spec.csv.thousands))
+    if cause & f.WORDS:
+        return evidence.witness(cause & f.WORDS)
+    if cause & (f.MARKS | f.ORDERS):  # Of two spellings, the later one is the stranger.
+        cause |= f.POINT_STYLE | f.COMMA_STYLE | f.NOT_DMY | f.NOT_MDY
+    return next((each for each in reversed(evidence.witnesses) if each.forms & cause), None)
+
+
+def _on_text(spec: Spec, evidence: Evidence, verdict: Verdict, recipe: Recipe) -> Iterator[_Remark]:
+    forms, cause = verdict.forms, _cause_of_text(spec, evidence, verdict)
+    is_code = (
+        cause is not None and cause.forms & (f.ZEROS | f.CODE | f.ADDRESS) and not forms & f.TEXT
+    )
+    can_declare = recipe.resolved.section != "keys" and not recipe.resolved.feature.takes_tokens
+    if is_code:
+        yield _Remark(
+            "text, to keep codes as they are", f"is text, to keep {_cite(cause)} as it is"
+        )
+    elif forms & f.MOSTLY_PARSED:
+        numeric = verdict.whole.numeric or "int"
+        text = f"holds {NOUNS.get(numeric, 'numbers')}, but is text because of {_cite(cause)}"
+        if forms & f.BOOL and forms & f.NUMBER and not forms & f.WORDS:
+            text = f"mixes booleans and numbers, so it is text; see {_cite(cause)}"
+        is_split = recipe.resolved.depth and not recipe.resolved.is_packed
+        is_cell = cause and cause.forms & f.TEXT and not forms & f.STRING and not is_split
+        if cause and is_cell and may_be_marker(str(cause.value)):
+            markers = [*spec.csv.null_values, cause.value]
+            text += "; to read that as missing: " + set_flag("input.csv.null_values", markers)
+        # A default that is a word would not fit the declared type.
+        if can_declare and not any(map(may_be_marker, flatten(recipe.resolved.feature.default))):
+            change: dict[str, object] = (
+                {"time": {}}
+                if numeric in TIMES
+                else {"type": "float" if numeric == "float" else "int64"}
+            )
+            text = _with(text, recipe.resolved.hint("to make such rows bad:", **change))
+        yield _Remark("text because of a few values", text, True)
+    elif cause and isinstance(cause.value, str) and _DECORATED.fullmatch(cause.value):
+        text = f"is text: {_cite(cause)} is not a plain number"
+        yield _Remark("text, with signs or units beside their numbers", text, True)
+    if forms & f.NA and not forms & (f.STRING | f.BINARY) and _shown(evidence, f.NA).strip('" '):
+        text = f"is text, so {_shown(evidence, f.NA)} in it is a value, not a missing one"
+        yield _Remark("text, with NA or its like as a value", text)
+
+
+def _on_spelling(evidence: Evidence, verdict: Verdict) -> Iterator[_Remark]:
+    forms, whole, basis = verdict.forms, verdict.whole, verdict.decimal_basis
+    is_comma = whole.decimal == ","
+    decimals = forms & (f.COMMA | f.MAYBE_COMMA) if is_comma else 0
+    groups = forms & (f.GROUP_POINT | f.MAYBE_POINT if is_comma else f.GROUP_COMMA | f.MAYBE_COMMA)
+    groups |= forms & f.GROUP_OTHER
+    for found, what in ((decimals, "a decimal comma"), (groups, "a thousands separator")):
+        if found and basis != "job":
+            text = f"is read with {what}, as in {_shown(evidence, found)}{_BASES.get(basis, '')}"
+            if basis == "delimiter":
+                text += "; if that is wrong: " + set_flag(
+                    "input.csv.decimal", "." if is_comma else ","
+                )
+            yield _Remark(f"read with {what}", text, basis == "delimiter")
+    if whole.order and verdict.order_basis == "column":
+        order = _ORDERS[whole.order]
+        yield _Remark(f"dates with the {order}", f"has dates with the {order}")
+
+
+def _on_values(evidence: Evidence, verdict: Verdict, recipe: Recipe) -> Iterator[_Remark]:
+    resolved, forms = recipe.resolved, verdict.forms
+    feature = resolved.feature
+    is_rescaled = feature.log1p or feature.scale or feature.boundaries
+    narrows = feature.raw in (None, "float32") and resolved.section != "keys" and not is_rescaled
+    if recipe.kind == "float" and narrows and forms & f.LOSSY:
+        text = f"has whole numbers that float32 changes, such as {_cite(evidence.witness(f.LOSSY))}"
+        text = _with(text, resolved.hint("to keep those of up to 15 digits:", raw="float64"))
+        yield _Remark("changed by float32; raw: float64 keeps whole numbers", text, True)
+    if (
+        recipe.kind in TIMES
+        and forms & f.NANOS
+        and recipe.unit == "us"
+        and resolved.section != "keys"
+    ):
+        time = resolved.feature.to_dict().get("time", {}) | {"unit": "ns"}
+        text = "has nanoseconds, which are cut off"
+        text = _with(text, resolved.hint("to keep them:", time=time))
+        yield _Remark("cut to microseconds", text, True)
+    dated = evidence.witness(f.DATE) if recipe.kind in TIMES else None
+    if dated and isinstance(dated.value, str) and not _FULL_YEAR.match(dated.value):
+        text = f"has years of two digits, as in {show(dated.value)}, taken as 1969 to 2068"
+        yield _Remark("with years of two digits", text)
+    if forms & f.REPEATED_HOUR:
+        text = (
+            f"has local times that occur twice, such as {_cite(evidence.witness(f.REPEATED_HOUR))}"
+        )
+        yield _Remark("taken before the clocks went back", f"{text}; the earlier is taken", True)
+    if recipe.listed:
+        yield _Remark("read as lists", f"is read as lists, as in {_shown(evidence, f.LISTED)}")
+    if resolved.parse != "any":
+        return
+    if verdict.whole.kind == "int" and forms & f.REAL and not verdict.whole.strict:
+        text = "is int64: its floats are all whole, and float32 would change "
+        yield _Remark(
+            "int64, as their floats are large and whole", text + _shown(evidence, f.LOSSY)
+        )
+    if recipe.kind == "uint" and forms & f.UNSIGNED:
+        text = "is uint64, stored with the same bits: other readers see the largest as negative"
+        yield _Remark("uint64, stored with the same bits", text)
+    if recipe.kind == "empty":
+        only = f" but {_shown(evidence, f.NA)}, which is missing" if forms & f.NA else ""
+        yield _Remark("empty", f"has no values{only}")
+
+
+def _on_widening(evidence: Evidence, before: Verdict, after: Verdict) -> Iterator[_Remark]:
+    old, new = before.reading.kind or before.reading.numeric, after.whole.kind
+    if not after.reading.kind or old in (None, "empty", new) or new in TEXTS:
+        return
+    if new == "int" and old == "float":  # Told as whole floats.
+        return
+    causes = (f.FRACTION | f.REAL | f.MAYBE | f.UNSIGNED | f.NEGATIVE | f.NUMBER) & ~before.forms
+    late = evidence.witness(causes)
+    why = f" because of {_cite(late)}" if late else ""
+    yield _Remark(
+        "widened by late values", f"widened from {NOUNS[old or '']} to {NOUNS[new or '']}{why}"
+    )
+
+
+def _remarks(spec: Spec, sampled: Types, final: Types) -> Iterator[tuple[str, _Remark]]:
+    before, after = verdicts(spec, sampled), verdicts(spec, final)
+    for _, recipe, _ in plan_of(spec, final).recipes:
+        for key in recipe.resolved.sources:
+            evidence, verdict = final.of(key), after[key]
+            remarks = list(_on_values(evidence, verdict, recipe))
+            if recipe.resolved.parse == "any" and key not in final.stored:
+                remarks += _on_widening(evidence, before[key], verdict)
+                if verdict.whole.kind in TEXTS:
+                    remarks += _on_text(spec, evidence, verdict, recipe)
+                elif recipe.kind in TEXTS and recipe.resolved.is_packed:
+                    topic = f"text, as {recipe.resolved.title} packs them with text"
+                    remarks.append(
+                        _Remark(
+                            topic, f"is text, as {recipe.resolved.title} packs it with text", True
+                        )
+                    )
+            if is_parsed(verdict.reading):
+                remarks += _on_spelling(evidence, verdict)
+            yield from ((spec.sources[key].column, remark) for remark in remarks)
+
+
+def report(spec: Spec, sampled: Types, final: Types) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The notes, and the warnings."""
+    topics: dict[tuple[str, bool], dict[str, str]] = {}
+    for column, remark in _remarks(spec, sampled, final):
+        topics.setdefault((remark.topic, remark.is_warning), {}).setdefault(column, remark.text)
+    notes, warnings = list[str](), list(spec.warnings)
+    for (topic, is_warning), texts in topics.items():
+        columns = list(texts)
+        told = (
+            len(columns)
+            if len(columns) <= 1 + _SPELLED_OUT * is_warning
+            else _SPELLED_OUT * is_warning or 1
+        )
+        lines = [f"column {show(column)} {texts[column]}" for column in columns[:told]]
+        if rest := columns[told:]:
+            lines.append(f"also {topic}: {show_some(rest)}")
+        (warnings if is_warning else notes).extend(lines)
+    return tuple(notes), tuple(warnings)

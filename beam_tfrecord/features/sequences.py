@@ -1,0 +1,196 @@
+"""Turns event rows into the columns of SequenceExamples: a record a key, a step a row."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_tfrecord.codec.encode import encode
+from beam_tfrecord.errors import DataError, show
+from beam_tfrecord.features.build import Built, Fault
+from beam_tfrecord.features.description import FeatureInfo
+from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.features.splits import missing_fault
+from beam_tfrecord.job.model import Group
+from beam_tfrecord.table import arrays
+
+HASH = "hash"
+POSITION = "position"
+
+Rows = npt.NDArray[np.int64]
+
+_STORED_TYPES = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.large_binary()}
+
+
+@dataclass(frozen=True)
+class Records:
+    """Whole groups, as the encoder takes them. `key` describes one for a message."""
+
+    count: int
+    features: dict[str, pa.Array]
+    feature_lists: dict[str, pa.Array]
+    hashes: npt.NDArray[np.uint64]
+    dropped_steps: int
+    key: Callable[[int], str]
+
+
+def _columns(group: Group) -> list[str]:
+    return list(dict.fromkeys([*group.key, *(name for name, _ in group.order())]))
+
+
+def _blurred(spec: Spec, name: str, values: pa.Array) -> list[Fault]:
+    """The keys that 64 bits of float cannot tell from their neighbours."""
+    numbers, valid = arrays.to_numpy(values), arrays.validity(values)
+    rows = np.flatnonzero((np.abs(numbers) >= 2.0**53) & (True if valid is None else valid))
+    reason = "a key this large is not exact in a column of floats"
+
+    def hints(_: int) -> tuple[str, ...]:
+        return spec.key_hint(name, "to group by its text:", type="bytes")
+
+    return [Fault(rows, name, False, lambda _: reason, hints, 0)] if len(rows) else []
+
+
+def faults(group: Group, spec: Spec, built: Built) -> list[Fault]:
+    """The rows that cannot be given a group, or a place in it."""
+    found = []
+    for name in _columns(group):
+        values, is_key = built.keys[name], name in group.key
+        if values.null_count:
+            purpose = "it names the row's group" if is_key else "it orders the steps"
+            found += missing_fault(name, values, purpose)
+        if is_key and pa.types.is_floating(values.type):
+            found += _blurred(spec, name, values)
+    return found
+
+
+def _uniform(array: pa.Array) -> pa.Array:
+    """One Arrow type for each kind of feature, so that any two batches can be joined."""
+    if array.null_count == len(array):
+        return pa.nulls(len(array))  # Its type may not be known yet.
+    is_list = hasattr(array.type, "value_field")
+    element = array.type.value_type if is_list else array.type
+    if element not in (pa.int64(), pa.float32()):
+        element = pa.large_binary()
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    return array.cast(pa.large_list(element) if is_list else element)
+
+
+def events(group: Group, built: Built) -> dict[str, pa.Array]:
+    """What grouping needs of each row, apart from `HASH` and `POSITION`."""
+    return {
+        **{f"key:{name}": built.keys[name] for name in _columns(group)},
+        **{f"context:{name}": _uniform(array) for name, array in built.features.items()},
+        **{f"step:{name}": _uniform(array) for name, array in built.feature_lists.items()},
+    }
+
+
+def _differs(values: pa.Array) -> npt.NDArray[np.bool_]:
+    """For each row but the first, whether its value is not that of the row before."""
+    return arrays.to_numpy(pc.not_equal(values[1:], values[:-1]))
+
+
+def _sorted(group: Group, table: pa.Table) -> tuple[pa.RecordBatch, Rows]:
+    """The events by hash, key and order, and the row at which each group starts."""
+    keys = [f"key:{name}" for name in group.key]
+    order = [(f"key:{n}", "descending" if down else "ascending") for n, down in group.order()]
+    table = table.combine_chunks()
+    # Comparing keys is slow, and needed only if two of them share a hash.
+    for tie_breakers in ([], [(key, "ascending") for key in keys]):
+        by = [(HASH, "ascending"), *tie_breakers, *order, (POSITION, "ascending")]
+        (batch,) = table.take(pc.sort_indices(table, by)).combine_chunks().to_batches()
+        new_key = np.logical_or.reduce([_differs(batch[key]) for key in keys])
+        if not (new_key & ~_differs(batch[HASH])).any():
+            break
+    return batch, np.concatenate([[0], np.flatnonzero(new_key) + 1, [len(batch)]])
+
+
+def describe_key(group: Group, batch: pa.RecordBatch, row: int) -> str:
+    def value(name: str) -> object:
+        cell = batch[f"key:{name}"].slice(row, 1)
+        return (cell.cast(pa.string()) if pa.types.is_temporal(cell.type) else cell)[0].as_py()
+
+    return ", ".join(f"{show(name)} = {show(value(name))}" for name in group.key)
+
+
+def _context(group: Group, spec: Spec, batch: pa.RecordBatch, edges: Rows) -> dict[str, pa.Array]:
+    context = {}
+    for name, resolved in spec.features.items():
+        values, take = batch[f"context:{name}"], resolved.feature.take
+        if take is None and not set(resolved.columns) <= set(group.key):
+            # As records, lists, NaN and missing values all compare the plain way.
+            varies = _differs(encode(len(values), {"": values}).records()).copy()
+            varies[edges[1:-1] - 1] = False
+            if varies.any():
+                where = describe_key(group, batch, int(varies.argmax()))
+                raise DataError(
+                    f"the context feature {show(name)} varies within the group {where}",
+                    *resolved.hint("to take the first step's value:", take="first"),
+                    *resolved.hint("to take the last step's value: ", take="last"),
+                )
+        rows = edges[1:] - 1 if take == "last" else edges[:-1]
+        context[name] = values.take(arrays.from_numpy(rows))
+    return context
+
+
+def _kept(group: Group, edges: Rows) -> tuple[Rows | None, Rows]:
+    """The rows that `max_steps` keeps (None for all), and the groups' edges among them."""
+    lengths = np.diff(edges)
+    if not group.max_steps or lengths.max() <= group.max_steps:
+        return None, edges
+    lengths = np.minimum(lengths, group.max_steps)
+    starts = edges[:-1] if group.keep == "first" else edges[1:] - lengths
+    kept_edges = np.concatenate([[0], lengths.cumsum()])
+    return np.repeat(starts - kept_edges[:-1], lengths) + np.arange(kept_edges[-1]), kept_edges
+
+
+def thinned(group: Group, spec: Spec, table: pa.Table) -> pa.Table:
+    """The events that `max_steps` keeps, and each group's first and last, which give its context.
+
+    Whatever events come later, these make the same records as all of `table` would.
+    """
+    batch, edges = _sorted(group, table)
+    _context(group, spec, batch, edges)  # One that varies may do so only in rows that go.
+    if (rows := _kept(group, edges)[0]) is not None:
+        batch = batch.take(arrays.from_numpy(np.union1d(rows, [edges[:-1], edges[1:] - 1])))
+    return pa.Table.from_batches([batch])
+
+
+def collapse(
+    group: Group, spec: Spec, steps: Mapping[str, FeatureInfo], table: pa.Table, most_rows: int
+) -> Iterator[Records]:
+    """The groups of `table` in order of hash, about `most_rows` events at a time."""
+    whole, all_edges = _sorted(group, table)
+    del table
+    marks = all_edges[all_edges.searchsorted(np.arange(0, len(whole), most_rows))]
+    cuts = all_edges.searchsorted(np.unique([*marks, len(whole)]))
+    for first, last in itertools.pairwise(cuts):
+        edges = all_edges[first : last + 1]
+        batch = whole.slice(edges[0], edges[-1] - edges[0])
+        yield _records(group, spec, steps, batch, edges - edges[0])
+
+
+def _records(
+    group: Group, spec: Spec, steps: Mapping[str, FeatureInfo], batch: pa.RecordBatch, edges: Rows
+) -> Records:
+    rows, kept_edges = _kept(group, edges)
+    feature_lists = {}
+    for name, info in steps.items():
+        values = batch[f"step:{name}"]
+        if pa.types.is_null(values.type):
+            values = values.cast(_STORED_TYPES[info.type])
+        if rows is not None:
+            values = values.take(arrays.from_numpy(rows))
+        feature_lists[name] = pa.LargeListArray.from_arrays(arrays.from_numpy(kept_edges), values)
+    return Records(
+        count=len(edges) - 1,
+        features=_context(group, spec, batch, edges),
+        feature_lists=feature_lists,
+        hashes=arrays.to_numpy(batch[HASH])[edges[:-1]],
+        dropped_steps=int(edges[-1] - kept_edges[-1]),
+        key=lambda record: describe_key(group, batch, int(edges[record])),
+    )

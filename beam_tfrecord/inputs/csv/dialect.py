@@ -1,0 +1,87 @@
+"""How a CSV file is written."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from beam_tfrecord.inputs.csv.twin import Codes
+
+
+class Syntax(NamedTuple):
+    """What divides text into cells. An empty quote or escape is none."""
+
+    delimiter: str
+    quote: str = '"'
+    escape: str = ""
+    trim: bool = False
+
+    @property
+    def codes(self) -> Codes:
+        quote, escape = (ord(mark) if mark else -1 for mark in (self.quote, self.escape))
+        return ord(self.delimiter), quote, -1 if escape == quote else escape, self.trim
+
+    def describe(self) -> list[str]:
+        """The ways in which it differs from plain CSV."""
+        delimiters = {";": "semicolons", "\t": "tabs", "|": "pipes"}
+        traits = {
+            f"{delimiters.get(self.delimiter)} between cells": self.delimiter in delimiters,
+            "cells in single quotes": self.quote == "'",
+            "no quoting, so quotes are part of the text": not self.quote,
+            "backslash escapes": self.escape == "\\",
+            "spaces around cells, which are dropped": self.trim,
+        }
+        return [trait for trait, holds in traits.items() if holds]
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """All that is needed to read the rows of a file.
+
+    Offsets and `header_text` refer to the text as it is scanned: after decompression and, for an
+    encoding in which a byte can be mistaken for a delimiter, after recoding to UTF-8.
+
+    Attributes:
+        header_text: The header as written, to know it when it comes again.
+        named_by_job: Whether `names` are the job's `column_names`.
+        start: The offset of the first row.
+        first_line: Its line, from 1.
+        rivals: Syntaxes that the start of the file does not rule out.
+        encoding_open: Whether the start of the file is ASCII, so that UTF-8 is only presumed.
+        late_notes: What was found out further down the file.
+    """
+
+    syntax: Syntax
+    encoding: str = "utf-8"
+    compression: str | None = None
+    comment: str = ""
+    skip_rows: int = 0
+    header: bool = True
+    header_text: bytes = b""
+    names: tuple[str, ...] = ()
+    named_by_job: bool = False
+    start: int = 0
+    first_line: int = 1
+    rivals: tuple[Syntax, ...] = ()
+    encoding_open: bool = False
+    late_notes: tuple[str, ...] = ()
+
+    def open_marks(self) -> str:
+        """The characters that a rival syntax could take out of a cell."""
+        own = self.syntax
+        return "".join(
+            rival.quote * (rival.quote != own.quote)
+            + rival.escape * (rival.escape != own.escape)
+            + " " * (rival.trim != own.trim)
+            for rival in self.rivals
+        )
+
+    def detected(self) -> dict[str, Any]:
+        """The keys of `input.csv` that give this reading."""
+        if not self.names:
+            return {}
+        keys = self.syntax._asdict()
+        keys |= {"encoding": self.encoding, "skip_rows": self.skip_rows, "header": self.header}
+        if self.comment:
+            keys["comment"] = self.comment
+        if self.named_by_job:
+            keys["column_names"] = list(self.names)
+        return keys

@@ -1,0 +1,227 @@
+"""Reads a segment of a CSV file as batches of text columns."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from beam_tfrecord.codec import backend
+from beam_tfrecord.errors import set_flag, show
+from beam_tfrecord.inputs.csv import blocks, encoding, faults, twin
+from beam_tfrecord.inputs.csv.blocks import Block
+from beam_tfrecord.inputs.csv.dialect import Dialect
+from beam_tfrecord.inputs.csv.scan import Numbers, telltale, tidy
+from beam_tfrecord.inputs.model import Report, Segment
+from beam_tfrecord.table.batch import Batch, UnparsedRow
+from beam_tfrecord.table.unparsed import Unparsed
+
+_SKIPPED = {twin.BLANK: "blank row", twin.COMMENT: "comment line", twin.HEADER: "repeated header"}
+_KINDS = faults.UNDECODABLE + 1
+_TOTALS = re.compile(
+    r"""[\s,;|"']*((grand |sub)?total(s|e|es)?|totaal|sum|summe|gesamt|итого|合计|总计|合計|합계)"""
+    r""":? *["',;|\t]""",
+    re.IGNORECASE,
+)
+
+
+def _as_utf8(text: memoryview, codec: str) -> memoryview | None:
+    if codec == encoding.UTF8:
+        return text if backend.pick(twin).csv_is_utf8(text) else None
+    if np.frombuffer(text, np.uint8).max(initial=0) < 128:
+        return text
+    try:
+        return memoryview(str(text, codec).encode())
+    except UnicodeError:
+        return None
+
+
+def _records(block: Block, keep: npt.NDArray[np.bool_]) -> pa.Array:
+    """Some of a block's records, with their line ends."""
+    buffers = [None, pa.py_buffer(block.records.starts.astype(np.int64)), pa.py_buffer(block.text)]
+    records = pa.Array.from_buffers(pa.large_binary(), len(keep), buffers)
+    picks = np.flatnonzero(keep)
+    return records.take(pa.Array.from_buffers(pa.int64(), len(picks), [None, pa.py_buffer(picks)]))
+
+
+def _joined(records: pa.Array) -> memoryview:
+    _, offsets, data = records.buffers()
+    return memoryview(data).cast("B")[: np.frombuffer(offsets, np.int64)[len(records)]]
+
+
+def _only(block: Block, keep: npt.NDArray[np.bool_]) -> memoryview:
+    """The text of some of a block's records."""
+    return block.text[: block.records.size_bytes] if keep.all() else _joined(_records(block, keep))
+
+
+def _readable(records: pa.Array, codec: str) -> pa.Array:
+    """Records as UTF-8 without their line ends. What cannot be decoded is written as escapes."""
+    texts = pc.ascii_rtrim(records.view(pa.large_string()), "\r\n").view(pa.large_binary())
+    if _as_utf8(whole := _joined(records), codec) is whole:
+        return texts
+    parts = [text.decode(codec, "backslashreplace").encode() for text in texts.to_pylist()]
+    offsets = np.cumsum([0, *map(len, parts)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(parts))]
+    return pa.Array.from_buffers(pa.large_binary(), len(parts), buffers)
+
+
+def _for_arrow(rows: memoryview) -> pa.Buffer:
+    """A copy that Arrow's threads can let go of without the GIL.
+
+    It starts with a blank line, or Arrow would drop a byte order mark from the first row alone.
+    """
+    buffer = pa.allocate_buffer(len(rows) + 1)
+    view = np.frombuffer(buffer, np.uint8)
+    view[0], view[1:] = ord("\n"), np.frombuffer(rows, np.uint8)
+    return buffer
+
+
+class CsvReader:
+    """Gives the batches of a segment once, and then a report."""
+
+    def __init__(
+        self, segment: Segment, dialect: Dialect, columns: Sequence[str], batch_bytes: int
+    ) -> None:
+        wanted = set(columns)
+        self._segment = segment
+        self._dialect = dialect
+        self._codec = blocks.codec_of(dialect)
+        self._columns = [name for name in dialect.names if name in wanted]
+        self._walk = blocks.Walk(segment, dialect, batch_bytes)
+        self._counts: Counter[str] = Counter()
+        self._notes: tuple[tuple[int, str], ...] = ()
+        self._doubt = self._complete = False
+
+    def report(self) -> Report:
+        walk = self._walk
+        return Report(
+            complete=self._complete,
+            first=walk.first,
+            stop=walk.position,
+            lines=walk.lines,
+            counts=tuple(sorted(self._counts.items())),
+            notes=self._notes,
+            fault=walk.fault,
+            doubt=self._doubt,
+        )
+
+    def batches(self, threads: bool = False) -> Iterator[Batch]:
+        for block, kinds, rows in self._checked_blocks():
+            lines = block.records.lines[:-1][kinds <= twin.DOUBLED] + np.int64(block.line)
+            unparsed = self._unparsed(block, kinds)
+            if len(lines) or unparsed:
+                yield Batch(
+                    columns=self._parse(rows, len(lines), threads),
+                    rows=len(lines),
+                    path=self._segment.path,
+                    lines=lines.copy,
+                    untyped=frozenset(self._columns),
+                    delimiter=self._dialect.syntax.delimiter,
+                    unparsed=unparsed,
+                    done=block.done,
+                )
+
+    def survey(self) -> Report:
+        """The report that reading would give, at a fraction of the cost."""
+        for _ in self._checked_blocks():
+            pass
+        return self.report()
+
+    def _checked_blocks(self) -> Iterator[tuple[Block, Numbers, memoryview]]:
+        """Each block, the kinds of its records, and its rows as UTF-8."""
+        for block in self._walk:
+            kinds = block.records.kinds
+            rows = _as_utf8(_only(block, kinds <= twin.DOUBLED), self._codec)
+            is_misread = rows is None and self._dialect.encoding_open
+            if is_misread or self._has_rival_mark(block, kinds >= twin.WRONG_WIDTH):
+                self._doubt = True
+                return
+            if rows is None:
+                kinds = self._mark_undecodable(block)
+                rows = _as_utf8(_only(block, kinds <= twin.DOUBLED), self._codec)
+            assert rows is not None
+            tally = block.records.tally()
+            self._counts += {noun: tally[kind] for kind, noun in _SKIPPED.items()}
+            self._look_for_totals(block)
+            yield block, kinds, rows
+        self._complete = self._walk.fault is None
+
+    def _has_rival_mark(self, block: Block, keep: npt.NDArray[np.bool_]) -> bool:
+        """Whether a rival syntax could read one of these records otherwise."""
+        dialect = self._dialect
+        if not dialect.rivals or not keep.any():
+            return False
+        signs = "|".join(telltale(rival, dialect.syntax) for rival in dialect.rivals)
+        return bool(pc.match_substring_regex(_records(block, keep), signs).true_count)
+
+    def _mark_undecodable(self, block: Block) -> Numbers:
+        records = block.records
+        kinds = records.kinds.copy()
+        text = np.frombuffer(block.text[: records.size_bytes], np.uint8)
+        not_ascii = np.maximum.reduceat(text, records.starts[:-1].astype(np.intp)) > 127
+        for index in np.flatnonzero(not_ascii & (kinds <= twin.DOUBLED)).tolist():
+            if not encoding.is_valid(records.text(block.text, index), self._codec):
+                kinds[index] = faults.UNDECODABLE
+        return kinds
+
+    def _unparsed(self, block: Block, kinds: Numbers) -> Sequence[UnparsedRow]:
+        records, bad = block.records, kinds >= twin.WRONG_WIDTH
+        if not bad.any():
+            return ()
+
+        def explain(line: int, cause: int, text: str) -> UnparsedRow:
+            cells, kind = divmod(cause, _KINDS)
+            return faults.unparsed(line, kind, cells, text, self._dialect)
+
+        return Unparsed(
+            records.lines[:-1][bad] + np.int64(block.line),
+            records.cells[bad].astype(np.int64) * _KINDS + kinds[bad],
+            _readable(_records(block, bad), self._codec),
+            explain,
+        )
+
+    def _look_for_totals(self, block: Block) -> None:
+        """Keeps a note while the latest row of the file's last segment looks like totals."""
+        (rows,) = np.nonzero(block.records.kinds <= twin.DOUBLED)
+        if self._segment.end is not None or not len(rows):
+            return
+        self._notes = ()
+        text = block.records.text(block.text, rows[-1])[:200].decode(self._codec, "replace")
+        if totals := _TOTALS.match(text):
+            note = f"the last row, {show(text)}, looks like totals and is read as data"
+            if faults.can_skip(totals[0], self._dialect):
+                flag = set_flag("input.csv.comment", totals[0])
+                note += f"; to skip all lines that start so: {flag}"
+            self._notes = ((block.line + int(block.records.lines[rows[-1]]), note),)
+
+    def _parse(self, rows: memoryview, count: int, threads: bool) -> dict[str, pa.Array]:
+        if not self._columns or not count:
+            return dict.fromkeys(self._columns, pa.nulls(0, pa.string()))
+        syntax = self._dialect.syntax
+        text = _for_arrow(tidy(rows, syntax))
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text),
+            pyarrow.csv.ReadOptions(
+                use_threads=threads, block_size=len(text) + 1, column_names=self._dialect.names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=syntax.delimiter,
+                quote_char=syntax.quote or False,
+                escape_char=syntax.escape if syntax.codes[2] >= 0 else False,
+                newlines_in_values=True,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                default_column_type=pa.string(),
+                null_values=["", *self._segment.null_values],
+                strings_can_be_null=True,
+                include_columns=self._columns,
+            ),
+        )
+        assert table.num_rows == count, "the scanner and Arrow disagree on the rows"
+        (batch,) = table.combine_chunks().to_batches()
+        return dict(zip(self._columns, batch.columns, strict=True))

@@ -1,0 +1,122 @@
+"""Checks the guesses that the readings of a file's segments made, and corrects them."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+
+from beam_tfrecord import storage
+from beam_tfrecord.inputs.csv import blocks, encoding, faults
+from beam_tfrecord.inputs.csv.dialect import Dialect, Syntax
+from beam_tfrecord.inputs.csv.reader import CsvReader
+from beam_tfrecord.inputs.csv.scan import Fit, beats
+from beam_tfrecord.inputs.model import Reconciled, Report, Segment
+
+_BLOCK_BYTES = 1 << 22
+_ENOUGH_WORDS = 10_000
+
+
+def reconcile(segments: Sequence[Segment], reports: Sequence[Report | None]) -> Reconciled:
+    # Segments that were read before a doubt was settled still carry the open dialect.
+    dialects = [segment.dialect for segment in segments if segment.dialect]
+    dialect = min(dialects, key=lambda dialect: (bool(dialect.rivals), dialect.encoding_open))
+    amiss = any(report and (report.fault or report.doubt) for report in reports)
+    return _follow(segments, reports, dialect, amiss)
+
+
+def _follow(
+    segments: Sequence[Segment], reports: Sequence[Report | None], dialect: Dialect, amiss: bool
+) -> Reconciled:
+    """Follows the file from segment to segment: each must begin where the last one stopped.
+
+    Once anything is amiss, the stretches with no sound reading are scanned here, so that the
+    revised segments are right for certain.
+    """
+    position, line = dialect.start, dialect.first_line
+    revised = list(segments)
+    first_lines: list[int | None] = [None] * len(segments)
+    counts: Counter[str] = Counter()
+    notes = [f"{storage.display(segments[0].path)}: {note}" for note in dialect.late_notes]
+    for index, (segment, report) in enumerate(zip(segments, reports, strict=True)):
+        first_lines[index] = line
+        exact = dataclasses.replace(segment, start=position, exact=True, dialect=dialect)
+        begun = report is not None and report.first is not None
+        if report and begun and not _begins_at(position, segment, report):
+            amiss, begun, report = True, False, None
+        if amiss and not begun:
+            revised[index] = exact
+        if not (report and (report.complete or report.fault or report.doubt)):
+            if not amiss:
+                break
+            report = CsvReader(exact, dialect, (), _BLOCK_BYTES).survey()
+        if report.doubt or (report.fault and report.fault.line is not None and dialect.rivals):
+            return _start_over(segments, reports, dialect)
+        if report.fault:
+            raise faults.error(segment.path, line, report.fault)
+        counts.update(dict(report.counts))
+        path = storage.display(segment.path)
+        notes += [f"{path}, line {line + offset}: {note}" for offset, note in report.notes]
+        if segment.end is None or position < segment.end:
+            position, line = report.stop, line + report.lines
+    return Reconciled(
+        tuple(revised), tuple(first_lines), dict(counts), tuple(notes), dialect.detected()
+    )
+
+
+def _begins_at(position: int, segment: Segment, report: Report) -> bool:
+    """Whether the reading began at the right record, or rightly found that it has none."""
+    assert report.first is not None
+    if segment.end is not None and position >= segment.end:
+        return report.first >= segment.end
+    return report.first == position
+
+
+def _start_over(
+    segments: Sequence[Segment], reports: Sequence[Report | None], dialect: Dialect
+) -> Reconciled:
+    """Settles syntax and encoding on the whole file, and then the cuts."""
+    whole = dataclasses.replace(segments[0], end=None)
+    syntax = _best_syntax(whole, dialect)
+    new_traits = [trait for trait in syntax.describe() if trait not in dialect.syntax.describe()]
+    settled = dataclasses.replace(dialect, syntax=syntax, rivals=(), encoding_open=False)
+    notes = tuple(f"detected further down: {trait}" for trait in new_traits)
+    if dialect.encoding_open:
+        name, guessed = encoding.guess(_words(whole, settled), whole.path)
+        settled, notes = dataclasses.replace(settled, encoding=name), notes + guessed
+    settled = dataclasses.replace(settled, late_notes=notes)
+    # If only a doubt was laid to rest, what was read to its end stands.
+    kept = [report if report and report.complete and not notes else None for report in reports]
+    renewed = [
+        segment if report else dataclasses.replace(segment, dialect=settled)
+        for segment, report in zip(segments, kept, strict=True)
+    ]
+    return _follow(renewed, kept, settled, amiss=True)
+
+
+def _fit(whole: Segment, dialect: Dialect, syntax: Syntax) -> tuple[Fit, bool]:
+    """How a syntax fits the whole file, and whether it gets to the end."""
+    walk = blocks.Walk(whole, dataclasses.replace(dialect, syntax=syntax), _BLOCK_BYTES)
+    fit = Fit()
+    for block in walk:
+        fit = fit.plus(block.records.fit())
+    return fit.plus(Fit(faults=walk.fault is not None)), walk.fault is None
+
+
+def _best_syntax(whole: Segment, dialect: Dialect) -> Syntax:
+    best = dialect.syntax
+    held, _ = _fit(whole, dialect, best)
+    fewest = held.faults
+    for rival in dialect.rivals:
+        if fewest:
+            fit, finishes = _fit(whole, dialect, rival)
+            if finishes and fit.faults < fewest and beats(rival, fit, dialect.syntax, held):
+                best, fewest = rival, fit.faults
+    return best
+
+
+def _words(whole: Segment, dialect: Dialect) -> list[bytes]:
+    words: list[bytes] = []
+    for block in blocks.Walk(whole, dialect, _BLOCK_BYTES // 16):
+        words += encoding.evidence(bytes(block.text[: block.records.size_bytes]))
+        if len(words) >= _ENOUGH_WORDS:
+            break
+    return words

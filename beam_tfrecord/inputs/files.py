@@ -1,0 +1,201 @@
+"""Finds a job's input files, and what their names and folders say."""
+
+import os
+import re
+import urllib.parse
+from collections.abc import Callable, Collection, Iterable
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import JobError, show, show_some, suggest
+from beam_tfrecord.inputs.managed import datasets, tables
+from beam_tfrecord.inputs.managed.folders import Folders
+from beam_tfrecord.inputs.model import Found
+from beam_tfrecord.job.model import Input
+from beam_tfrecord.storage import Entry, patterns
+
+_COMPRESSED = r"(\.(gz|gzip|bz2|zst|zstd|xz))?"
+_TABLE = re.compile(rf".*\.({patterns.TABLE_SUFFIXES}){_COMPRESSED}", re.I | re.S)
+_PARQUET = re.compile(rf".*\.({patterns.PARQUET_SUFFIXES})", re.I | re.S)
+_NOT_A_TABLE = re.compile(
+    r"(readme|licen[cs]e|notice|changelog|copying|citation|authors|(md5|sha\d+)sums)([-_.].*)?"
+    r"|makefile|dockerfile|thumbs\.db|.*~|.*\.("
+    r"md|rst|pdf|docx?|pptx?|rtf|html?|xml|jsonl?|ya?ml|toml|ini|cfg|names|py|ipynb|r|sh|sql"
+    r"|xlsx?|ods|zip|tar|tgz|7z|bak|tmp|part|crdownload|md5|sha\d+|npy|npz|pkl|pt|h5"
+    r"|png|jpe?g|gif|bmp|tiff?|webp|svg|wav|mp3|flac|ogg|mp4|tfrecords?|tfrecord\.zz|tfindex"
+    rf"){_COMPRESSED}",
+    re.I | re.S,
+)
+_HIVE_FOLDER = re.compile(r"([^=]+)=(.*)", re.S)
+_HIVE_MISSING = "__HIVE_DEFAULT_PARTITION__"
+
+Warn = Callable[[str], object]
+
+
+def is_named_as_table(path: str) -> bool:
+    return _TABLE.fullmatch(storage.name(path)) is not None
+
+
+def is_named_as_parquet(path: str) -> bool:
+    return _PARQUET.fullmatch(storage.name(path)) is not None
+
+
+def _is_named_as_no_table(path: str) -> bool:
+    return not is_named_as_table(path) and _NOT_A_TABLE.fullmatch(storage.name(path)) is not None
+
+
+class Paths:
+    """A job's input paths, to look files up in."""
+
+    def __init__(self, input: Input) -> None:
+        self._given = {path for paths in input.paths_by_split().values() for path in paths}
+        self._roots = {patterns.fixed_part(path) for path in self._given}
+        self._suffixes = {os.path.splitext(path)[1] for path in self._given - self._roots} - {""}
+
+    def is_asked_for(self, path: str) -> bool:
+        """Whether the job names the file, or its suffix in a glob."""
+        return path in self._given or os.path.splitext(path)[1] in self._suffixes
+
+    def is_bystander(self, path: str) -> bool:
+        """Whether a file merely lies among the tables: a README, a script, an image."""
+        if storage.name(path).startswith("_"):  # As Spark and Hive do.
+            return not any(storage.name(given).startswith("_") for given in self._given)
+        return not self.is_asked_for(path) and _is_named_as_no_table(path)
+
+    def folder_values(self, path: str) -> dict[str, str | None]:
+        """What Hive folders say: those below an input path, and those that it ends in."""
+        folders = [path]
+        while (above := storage.parent(folders[-1])) != folders[-1] and above:
+            folders.append(above)
+        root = max((i for i, folder in enumerate(folders) if folder in self._roots), default=0)
+        pairs = []
+        for index, folder in enumerate(folders[1:], 1):
+            if match := _HIVE_FOLDER.fullmatch(storage.name(folder)):
+                value = None if match[2] in ("", _HIVE_MISSING) else _unquote(match[2])
+                pairs.append((_unquote(match[1]), value))
+            elif index >= root:
+                break
+        return dict(reversed(pairs))
+
+
+def _unquote(text: str) -> str:
+    """Percent-decoded, unless that gives no text, as with `100%ab`."""
+    try:
+        return urllib.parse.unquote_to_bytes(os.fsencode(text)).decode()
+    except UnicodeError:
+        return os.fsencode(text).decode("utf-8", "backslashreplace")
+
+
+def _nothing_at(path: str, others: list[str]) -> JobError:
+    shown = storage.display(path)
+    if others:
+        return JobError(
+            f"{shown} has no CSV or Parquet files, only {show_some(map(storage.name, others))}"
+        )
+    if os.path.isdir(path):
+        return JobError(f"{shown} has no files to read; hidden files and the output do not count")
+    if os.path.exists(path):
+        return JobError(f"{shown} is not a regular file; save the data to one first")
+    if patterns.fixed_part(path) != path:
+        return JobError(f"no file matches {show(shown)}")
+    missing = path
+    if storage.is_remote(path):
+        nearby = [storage.name(e.path) for e in storage.list_files(storage.parent(path), False)]
+    else:
+        while not os.path.exists(storage.parent(missing)):
+            missing = storage.parent(missing)
+        folder = storage.parent(missing)
+        nearby = os.listdir(folder) if os.path.isdir(folder) else []
+    return JobError(f"{shown}: no such file or folder{suggest(storage.name(missing), nearby)}")
+
+
+def _underscored(paths: Iterable[str]) -> list[str]:
+    shown = show_some(map(storage.display, sorted(set(paths))), 3)
+    return [f"skipped, as the name starts with _: {shown}; name a file to read it"] if shown else []
+
+
+def _in_datasets(path: str, entries: list[Entry], paths: Paths, folders: Folders) -> dict[str, str]:
+    """The dataset of each file that would be read by mistake; if none would be read, of all."""
+    read = {entry.path for entry in entries if not paths.is_bystander(entry.path)}
+    doubtful = [one for one in read or (e.path for e in entries) if not is_named_as_table(one)]
+    is_one_file = read == {path} and storage.name(path) != datasets.MANIFEST
+    return {} if is_one_file else datasets.owners(doubtful, folders)
+
+
+def _files_at(
+    path: str,
+    entries: list[Entry],
+    paths: Paths,
+    folders: Folders,
+    empty: dict[str, JobError] | None,
+    warn: Warn,
+) -> list[Entry]:
+    """What one input path gives, without the files of datasets that it has come upon."""
+    owners = _in_datasets(path, entries, paths, folders)
+    entries = [entry for entry in entries if entry.path not in owners]
+    is_empty = all(paths.is_bystander(entry.path) for entry in entries)
+    for folder in sorted(set(owners.values())):
+        is_inside = storage.join(path, "").startswith(storage.join(folder, ""))
+        if is_empty and (is_inside or empty is None):
+            raise datasets.not_a_table(folder)
+        warn(f"{storage.display(folder)} is a dataset of TFRecord files; its files are skipped")
+    if is_empty:
+        error = _nothing_at(path, [entry.path for entry in entries])
+        if empty is None:
+            raise error
+        empty[path] = error
+    return entries
+
+
+def _part_of(output: str | None, input: Input) -> Callable[[str], bool]:
+    """Tells the output's files: all in its folder or, if the input lies there, those it lists."""
+    if output is None:
+        return lambda path: False
+    inside = storage.join(output, "")
+    given = (path for own in input.paths_by_split().values() for path in own)
+    if any(storage.join(path, "").startswith(inside) for path in given):
+        return {storage.join(output, datasets.MANIFEST), *datasets.own_files(output)}.__contains__
+    return lambda path: path.startswith(inside)
+
+
+def find_files(
+    input: Input,
+    output: str | None,
+    empty: dict[str, JobError] | None = None,
+    converted: Collection[str] = (),
+    warn: Warn = lambda line: None,
+) -> list[Found]:
+    """The files that `input` names, sorted by path, but for those of the folder `output`.
+
+    Raises rather than leave out rows, or give rows that a table's log has removed.
+
+    Args:
+        empty: Takes each path that has no table, with the error that it would otherwise raise.
+        converted: The paths that the dataset holds already, for an append.
+    """
+    paths = Paths(input)
+    is_output = _part_of(output, input)
+    asked = [(split, path) for split, own in input.paths_by_split().items() for path in own]
+    searches = {path: patterns.search(path) for _, path in asked}
+    folders = Folders(searches.values())
+    found: dict[str, Found] = {}
+    for split, path in asked:
+        searches[path].refuse_unreadable(lambda p: is_output(p) or paths.is_bystander(p))
+        entries = [e for e in searches[path].files if not is_output(e.path)]
+        for entry in _files_at(path, entries, paths, folders, empty, warn):
+            first = found.setdefault(entry.path, Found(entry, split))
+            if first.split != split and not paths.is_bystander(entry.path):
+                raise JobError(
+                    f"{storage.display(entry.path)} is in two splits, {first.split} and {split}"
+                )
+    read = [path for path in sorted(found) if not paths.is_bystander(path)]
+    logged = tables.check(read, folders, converted, has_splits=isinstance(input.paths, dict))
+    passed_over = [
+        entry.path
+        for search in searches.values()
+        for entry in search.underscored
+        if entry.size and entry.path not in found and not is_output(entry.path)
+        if paths.is_asked_for(entry.path) or not _is_named_as_no_table(entry.path)
+    ]
+    for line in (*logged.warnings, *_underscored(passed_over)):
+        warn(line)
+    return [found[path] for path in sorted(found) if path not in logged.own]

@@ -1,0 +1,155 @@
+"""What a Parquet file's footer tells: its columns, and the size of its row groups."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import DataError, show, show_some
+from beam_tfrecord.inputs import names
+from beam_tfrecord.inputs.model import RowGroup
+from beam_tfrecord.storage import Entry
+from beam_tfrecord.table import leaves
+from beam_tfrecord.table.leaves import Leaf
+
+MAGIC = b"PAR1"
+# Binary data follows the magic, which tells it from a CSV column named PAR1.
+START = re.compile(rb"PAR[1E].{0,16}[\x00-\x08\x15]", re.DOTALL)
+_ENCRYPTED = b"PARE"
+_TAIL_BYTES = 1 << 16
+_VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
+
+class Schema(NamedTuple):
+    """The leaves that we deliver, under distinct names, and the Parquet column of each."""
+
+    leaves: tuple[Leaf, ...]
+    indices: tuple[int, ...]
+    notes: tuple[str, ...]
+
+
+@contextlib.contextmanager
+def explained(path: str) -> Iterator[None]:
+    """Turns Arrow's complaints about a file into ours. Failures of the storage pass."""
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        reason = " ".join(str(error).split())[:300]
+        raise DataError(f"{storage.display(path)}: cannot be read as Parquet: {reason}") from None
+
+
+def read_tail(file: BinaryIO, entry: Entry) -> bytes:
+    """The footer and the eight bytes after it."""
+    file.seek(max(0, entry.size - _TAIL_BYTES))
+    tail = file.read(_TAIL_BYTES)
+    size = int.from_bytes(tail[-8:-4], "little") + 8
+    if tail.endswith(_ENCRYPTED):
+        raise DataError(f"{storage.display(entry.path)}: encrypted Parquet cannot be read")
+    if not tail.endswith(MAGIC) or size > entry.size:
+        raise DataError(
+            f"{storage.display(entry.path)}: no Parquet footer at the end; the file is truncated, "
+            "still being written, or not Parquet"
+        )
+    if size > len(tail):
+        file.seek(entry.size - size)
+        tail = file.read(size - len(tail)) + tail
+    return tail[-size:]
+
+
+def open_tail(tail: bytes) -> pq.ParquetReader:
+    reader = pq.ParquetReader()
+    reader.open(
+        pa.BufferReader(MAGIC + tail),
+        coerce_int96_timestamp_unit="us",
+        arrow_extensions_enabled=True,
+    )
+    return reader
+
+
+def without_arrow_types(tail: bytes) -> pq.FileMetaData:
+    """The footer as if the writer had not stored its Arrow schema in it."""
+    return open_tail(tail.replace(b"ARROW:schema", b"other:schema")).metadata
+
+
+def schema_of(reader: pq.ParquetReader, path: str) -> Schema:
+    names.check_width(reader.metadata.num_columns, path)
+    found: list[Leaf] = []
+    notes = []
+    for field in reader.schema_arrow:
+        try:
+            found += leaves.of_type(field.name, field.type)
+        except leaves.TooDeep:
+            raise DataError(
+                f"{storage.display(path)}: column {show(field.name)} is nested more than "
+                f"{leaves.MOST_DEPTH} deep, which is the limit"
+            ) from None
+        order = getattr(field.type, "permutation", None)
+        if order and order != sorted(order):
+            notes.append(f"tensor {show(field.name)} keeps its stored order of axes, not {order}")
+    if any(leaf.type == pa.timestamp("us") for leaf in found) and _has_int96(reader.metadata):
+        notes.append("INT96 times are read to the microsecond")
+    if len(found) != reader.metadata.num_columns:
+        raise DataError(f"{storage.display(path)}: the schema does not match the stored columns")
+    row_numbers = {
+        index: leaf.name
+        for index, leaf in enumerate(found)
+        if _PANDAS_INDEX.fullmatch(leaf.name) and pa.types.is_integer(leaf.type)
+    }
+    if row_numbers:
+        notes.append(f"left out pandas' unnamed row numbers, {show_some(row_numbers.values())}")
+    if ranges := _named_ranges(reader.schema_arrow):
+        notes.append(
+            f"left out the index {show_some(ranges)}, which pandas stored as a range and not as a "
+            "column; to keep it, write the file with index=True"
+        )
+    indices = tuple(index for index in range(len(found)) if index not in row_numbers)
+    distinct, renamed = names.distinct([found[index].name for index in indices])
+    kept = (found[i]._replace(name=name) for i, name in zip(indices, distinct, strict=True))
+    return Schema(tuple(kept), indices, (*notes, *renamed))
+
+
+def _named_ranges(schema: pa.Schema) -> list[str]:
+    try:
+        indexes = schema.pandas_metadata["index_columns"]
+        return [index["name"] for index in indexes if isinstance(index, dict) and index["name"]]
+    except (TypeError, LookupError, ValueError):  # Not from pandas.
+        return []
+
+
+def _has_int96(metadata: pq.FileMetaData) -> bool:
+    return any(column.physical_type == "INT96" for column in metadata.schema)
+
+
+def decoded_bytes(chunk: pq.ColumnChunkMetaData) -> int:
+    """An estimate of a column chunk's size in memory, which its encoding can hide."""
+    value_bytes = _VALUE_BYTES.get(chunk.physical_type, 8)
+    if chunk.physical_type == "BYTE_ARRAY" and chunk.is_stats_set:
+        statistics = chunk.statistics
+        if statistics.has_min_max:
+            value_bytes = 4 + (len(statistics.min_raw) + len(statistics.max_raw)) // 2
+    return int(max(chunk.total_uncompressed_size, chunk.num_values * value_bytes))
+
+
+def row_groups(metadata: pq.FileMetaData) -> tuple[RowGroup, ...]:
+    """Rows are counted group by group, since the footer's total can be wrong."""
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    if any(group.num_columns != metadata.num_columns for group in groups):
+        raise ValueError("a row group does not have the columns of the schema")
+    largest = max(groups, key=lambda group: group.num_rows, default=None)
+    if largest is None or largest.num_rows <= 0:
+        return tuple(RowGroup(0, 0) for _ in groups)
+    decoded = sum(decoded_bytes(largest.column(index)) for index in range(largest.num_columns))
+    hidden_per_row = max(0, decoded - largest.total_byte_size) / largest.num_rows
+    return tuple(
+        RowGroup(rows, max(rows, group.total_byte_size + round(rows * hidden_per_row)))
+        if (rows := group.num_rows) > 0
+        else RowGroup(0, 0)
+        for group in groups
+    )

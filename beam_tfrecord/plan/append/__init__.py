@@ -1,0 +1,1 @@
+"""What an append keeps to, and which files it adds."""

@@ -1,0 +1,270 @@
+"""Which input files a dataset has had already, though they may have moved, and which are new."""
+
+import collections
+import contextlib
+import os
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from beam_tfrecord import storage
+from beam_tfrecord.dataset.manifest import Input, Manifest
+from beam_tfrecord.errors import DataError, JobError, count, show_some
+from beam_tfrecord.inputs.table import Found
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.plan.existing import START_AFRESH
+from beam_tfrecord.storage import patterns
+
+_REMOTE_THREADS = 32
+
+Parts = tuple[str, ...]
+Pairs = list[tuple[Input, Found]]
+
+
+class Sorted(NamedTuple):
+    """The files of an append. `moved` has the present path for each listed one that has moved."""
+
+    new: list[Found]
+    moved: dict[str, str]
+    notes: list[str]
+    warnings: list[str]
+
+
+def _parts(path: str) -> Parts:
+    return tuple(path.replace(os.sep, "/").rstrip("/").split("/"))
+
+
+def _is_hive(folder: str) -> bool:
+    return "=" in folder[1:]
+
+
+class _Places:
+    """Where files lie within the input, whatever folder that is in."""
+
+    def __init__(self, job: Job) -> None:
+        paths = (path for own in job.input.paths_by_split().values() for path in own)
+        self._roots = {_parts(patterns.fixed_part(path)) for path in paths}
+
+    def root(self, parts: Parts) -> Parts | None:
+        """The outermost input path that holds the file. A file that is named holds itself."""
+        return next((parts[:n] for n in range(len(parts) + 1) if parts[:n] in self._roots), None)
+
+    def place(self, parts: Parts) -> Parts:
+        """The path below its root, after the Hive folders that the root ends in."""
+        start = min(len(self.root(parts) or parts), len(parts) - 1)
+        while start and _is_hive(parts[start - 1]):
+            start -= 1
+        return parts[start:]
+
+    def could_be_at(self, listed: Parts, found: Parts) -> bool:
+        """Whether a listed file had this one's place. Its own root is not recorded."""
+        place = self.place(found)
+        if self.root(listed) == self.root(found):
+            return self.place(listed) == place
+        above = listed[: -len(place)]
+        return listed[-len(place) :] == place and not (above and _is_hive(above[-1]))
+
+
+def _is_there(listed: Input) -> bool:
+    with contextlib.suppress(OSError):  # A mount or a bucket that is out of reach has gone too.
+        return storage.stat(listed.path) == (listed.path, listed.bytes, listed.stamp)
+    return False
+
+
+def _gone(listed: Sequence[Input]) -> list[Input]:
+    with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
+        each = pool.map if any(storage.is_remote(one.path) for one in listed) else map
+        return [
+            one for one, there in zip(listed, each(_is_there, listed), strict=True) if not there
+        ]
+
+
+def _pair(listed: Iterable[Input], found: Sequence[Found], places: _Places, stamps: bool) -> Pairs:
+    """Files of one place and size, and perhaps stamp, one to one; the most alike paths first."""
+    left = {_parts(one.path): one for one in listed}
+    waiting = {_parts(one.entry.path): one for one in found}
+    pairs: Pairs = []
+    for depth in range(max(map(len, left), default=0), 0, -1):
+        alike: dict[Hashable, list[Parts]] = collections.defaultdict(list)
+        for parts, was in left.items():
+            alike[parts[-depth:], was.bytes, stamps and was.stamp].append(parts)
+        for parts, one in list(waiting.items()):
+            others = alike.get((parts[-depth:], one.entry.size, stamps and one.entry.stamp))
+            if others and depth >= len(places.place(parts)):
+                fits = (other for other in others if places.could_be_at(other, parts))
+                if match := next(fits, None):
+                    others.remove(match)
+                    pairs.append((left.pop(match), waiting.pop(parts)))
+    return sorted(pairs, key=lambda pair: pair[1].entry.path)
+
+
+def _hive_folders(parts: Parts) -> Parts:
+    return tuple(filter(_is_hive, parts[:-1]))
+
+
+def _moves(moved: Pairs) -> dict[Parts, Parts]:
+    """For each folder that files have moved to, the one that they came from."""
+    moves = {}
+    for was, one in moved:
+        before, after = _parts(was.path), _parts(one.entry.path)
+        while before and after and before[-1] == after[-1]:
+            before, after = before[:-1], after[:-1]
+        moves[after] = before
+    return moves
+
+
+def _former_paths(parts: Parts, moves: dict[Parts, Parts]) -> Iterator[Parts]:
+    return (moves[parts[:n]] + parts[n:] for n in range(len(parts)) if parts[:n] in moves)
+
+
+class _Comparison:
+    """The files that are found, against those that the manifest lists and that are not."""
+
+    def __init__(self, old: Manifest, found: Sequence[Found], job: Job) -> None:
+        listed, present = {one.path for one in old.inputs}, {one.entry.path for one in found}
+        unknown = [one for one in found if one.entry.path not in listed]
+        self._places = _Places(job)
+        self._absent = [one for one in old.inputs if one.path not in present]
+        sizes = {one.entry.size for one in unknown}
+        self._gone = _gone([one for one in self._absent if one.bytes in sizes])
+        self.moved = _pair(self._gone, unknown, self._places, stamps=True)
+        taken = {path for was, one in self.moved for path in (was.path, one.entry.path)}
+        self._absent = [one for one in self._absent if one.path not in taken]
+        self._gone = [one for one in self._gone if one.path not in taken]
+        self.new = [one for one in unknown if one.entry.path not in taken]
+
+    def _copied(self) -> Pairs:
+        gone = {one.path for one in self._gone}
+        there = [one for one in self._absent if one.path not in gone]
+        return [
+            (was, one)
+            for was, one in _pair(there, self.new, self._places, stamps=True)
+            if os.path.realpath(was.path) != os.path.realpath(one.entry.path)  # See `twice_over`.
+        ]
+
+    def _renamed(self) -> Pairs:
+        gone = {(one.bytes, one.stamp, _hive_folders(_parts(one.path))): one for one in self._gone}
+        keys = (
+            (o.entry.size, o.entry.stamp, _hive_folders(_parts(o.entry.path))) for o in self.new
+        )
+        return [(gone[key], one) for key, one in zip(keys, self.new, strict=True) if key in gone]
+
+    def _moved_and_changed(self) -> Pairs:
+        absent, moves = {_parts(one.path): one for one in self._absent}, _moves(self.moved)
+        return [
+            (absent[former], one)
+            for one in self.new
+            for former in _former_paths(_parts(one.entry.path), moves)
+            if former in absent
+        ]
+
+    def _rewritten_folders(self, new: Sequence[Found]) -> list[str]:
+        """The Hive folders that have lost files and gained others."""
+        absent: dict[Parts, list[Input]] = collections.defaultdict(list)  # By each end of a folder.
+        for was in self._absent if any("=" in one.entry.path for one in new) else ():
+            parts = _parts(was.path)
+            for start in range(len(parts) - 1):
+                absent[parts[start:-1]].append(was)
+        folders = []
+        for folder, path in {storage.parent(o.entry.path): o.entry.path for o in new}.items():
+            place = self._places.place(parts := _parts(path))
+            beside = [
+                was
+                for was in (absent[place[:-1]] if _hive_folders(place) else ())
+                if self._places.could_be_at((*_parts(was.path)[:-1], parts[-1]), parts)
+            ]
+            if _gone(beside):
+                folders.append(folder)
+        return folders
+
+    def doubts(self) -> list[str]:
+        """Warnings about new files whose rows the dataset may hold already."""
+        restamped = _pair(self._gone, self.new, self._places, stamps=False)
+        likenesses = {
+            "has the name and size of {}, which is gone, but another time or version": restamped,
+            "has the name, size and time or version of {}": self._copied(),
+            "has the size and time or version of {}, which is gone": self._renamed(),
+            "stands where {} did before the move, but has changed": self._moved_and_changed(),
+        }
+        warnings, named = [], set[str]()
+        for likeness, pairs in likenesses.items():
+            if pairs := [(w, o) for w, o in pairs if o.entry.size and o.entry.path not in named]:
+                named |= {one.entry.path for _, one in pairs}
+                was, one = pairs[0]
+                others = f" (likewise {count(len(pairs) - 1, 'other file')})" * (len(pairs) > 1)
+                now, before = storage.display(one.entry.path), storage.display(was.path)
+                warnings.append(
+                    f"{now} {likeness.format(before)}{others}. "
+                    "It counts as new, so its rows may be in the dataset twice"
+                )
+        if folders := self._rewritten_folders([o for o in self.new if o.entry.path not in named]):
+            warnings.append(
+                f"{show_some(map(storage.display, folders))}: files that were converted are gone, "
+                "and others have come. If those replace them, the rows are in the dataset twice"
+            )
+        return warnings
+
+
+def sort_files(old: Manifest, found: Sequence[Found], job: Job) -> Sorted:
+    """Refuses a file that has changed since it was converted."""
+    comparison = _Comparison(old, found, job)
+    listed = {one.path: one for one in old.inputs}
+    stayed = [(listed[one.entry.path], one) for one in found if one.entry.path in listed]
+    changed = [
+        storage.display(one.entry.path)
+        for was, one in stayed + comparison.moved
+        if (was.bytes, was.stamp, was.split) != (one.entry.size, one.entry.stamp, one.split)
+    ]
+    if changed:
+        raise DataError(
+            f"cannot append: {count(len(changed), 'file')} changed after being converted "
+            f"(in size, time or split): {show_some(changed)}",
+            START_AFRESH,
+        )
+    moved = {was.path: one.entry.path for was, one in comparison.moved}
+    notes = [
+        f"{count(len(moved), 'file')} moved after being converted, and so not read again: "
+        f"{storage.display(before)} is now {storage.display(after)}"
+        + ", and so on"
+        * (len(moved) > 1)
+        for before, after in list(moved.items())[:1]
+    ]
+    return Sorted(comparison.new, moved, notes, comparison.doubts())
+
+
+def left_out(old: Manifest, found: Sequence[Found], job: Job) -> list[Input]:
+    """The listed files that this input does not have, not even changed or in another folder."""
+    listed, present = {one.path for one in old.inputs}, {one.entry.path for one in found}
+    absent = [one for one in old.inputs if one.path not in present]
+    unknown = [one for one in found if one.entry.path not in listed]
+    moved = {was.path for was, _ in _pair(absent, unknown, _Places(job), stamps=True)}
+    return [one for one in absent if one.path not in moved]
+
+
+def check_empty_paths(old: Manifest, empty: dict[str, JobError]) -> list[str]:
+    """Warnings for the paths that match nothing. One that never has is taken for a mistake."""
+    first = old.job.get("input", {}).get("paths", ())
+    groups = first.values() if isinstance(first, dict) else [first]
+    known = [*(one.path for one in old.inputs), *(path for paths in groups for path in paths)]
+    for path, error in empty.items():
+        folder = storage.join(path, "")
+        is_glob = patterns.fixed_part(path) != path
+        if not is_glob and not any(storage.join(one, "").startswith(folder) for one in known):
+            raise error
+    return [error.message for error in empty.values()]
+
+
+def twice_over(old: Manifest | None, found: Sequence[Found]) -> list[str]:
+    """A warning if links lead to one file by two paths. That may be meant, so both are read."""
+    first: dict[str, str] = {}
+    for path in [
+        *(entry.path for entry in (old.inputs if old else ())),
+        *(one.entry.path for one in found),
+    ]:
+        if (
+            not storage.is_remote(path)
+            and first.setdefault(real := os.path.realpath(path), path) != path
+        ):
+            both = " and ".join(map(storage.display, (first[real], path)))
+            return [f"{both} are the same file, so its rows are in the dataset twice"]
+    return []

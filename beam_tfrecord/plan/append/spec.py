@@ -1,0 +1,202 @@
+"""The columns, types and features that an append keeps to."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import crc32c
+import pyarrow as pa
+
+from beam_tfrecord import storage
+from beam_tfrecord.dataset.manifest import Manifest
+from beam_tfrecord.errors import DataError, JobError, set_flag, show, show_some
+from beam_tfrecord.features.infer import inference
+from beam_tfrecord.features.infer.inference import Types
+from beam_tfrecord.features.infer.pin import pin
+from beam_tfrecord.features.ops.fitting import Fitted, stored_files
+from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.inputs.table import SourceFile
+from beam_tfrecord.job.fingerprint import storable
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.plan.append.job import SPEC_KEYS, AppendJob, differs, has_spec, stuck_settings
+from beam_tfrecord.plan.columns import Columns
+from beam_tfrecord.table import arrays
+from beam_tfrecord.table.cells import casts
+from beam_tfrecord.table.evidence import Evidence, Stored
+
+_KINDS = {"int64": "int", "float": "float", "bytes": "text"}
+_SECTIONS = ("features", "feature_lists")
+# For each way of spelling that a column remembers, the keys of `input.csv` that decide it.
+_SPELLINGS = {"decimal": ("decimal", "thousands"), "date_order": ("date_order",)}
+
+Key = tuple[str, str]  # A section, and a name in it.
+
+
+class AppendSpec(NamedTuple):
+    """How an append reads its rows.
+
+    Attributes:
+        job: With the types that it declares for features that have had no value.
+        only_empty: Features that records hold as empty bytes, for want of a value to tell a type.
+        spellings: For `decimal` or `date_order`, if this append gives its own: that of each source.
+    """
+
+    job: Job
+    columns: Columns
+    spec: Spec
+    types: Types
+    only_empty: frozenset[Key]
+    spellings: dict[str, dict[str, str | None]]
+
+
+def _only_empty(old: Manifest, spec: Spec) -> frozenset[Key]:
+    def has_no_value(section: str, name: str) -> bool:
+        each = spec.section(section).get(name)
+        if not each or each.parse != "any" or each.feature.default not in (None, ()):
+            return False
+        if section == "features":
+            found = (split.features.get(name) for split in old.splits.values())
+            return not any(presence and presence.max_values for presence in found)
+        return all(old.columns.get(key, {}).get("kind") == "empty" for key in each.sources)
+
+    written = old.written_features()
+    return frozenset(
+        (s, name)
+        for s, name in written
+        if getattr(old, s)[name].type == "bytes" and has_no_value(s, name)
+    )
+
+
+def _sources_but_for(spec: Spec, features: set[Key]) -> set[str]:
+    """The sources that only these features read."""
+    others = (each for name, each in spec.everything() if (each.section, name) not in features)
+    return spec.sources.keys() - {key for each in others for key in each.sources}
+
+
+def _unwritten(old: Manifest, spec: Spec) -> set[Key]:
+    return {(s, name) for s in _SECTIONS for name in spec.section(s)} - old.written_features()
+
+
+def _columns(old: Manifest, job: Job, new: Columns) -> Columns:
+    """The stored columns. One that no record shows yet is as the new files have it."""
+    stored = Columns.from_text(old.source_schema)
+    spec = stored.resolve(job)
+    free = _sources_but_for(spec, _unwritten(old, spec))
+    bound = {source.column for key, source in spec.sources.items() if key not in free}
+    taken = {
+        name: new.types[name]
+        for name in spec.columns
+        if name not in bound and not pa.types.is_null(new.types.get(name, pa.null()))
+    }
+    shapes = {name: shape for name, shape in stored.shapes.items() if name not in taken}
+    return Columns(
+        {**stored.types, **taken},
+        stored.untyped.difference(taken) | new.untyped.intersection(taken),
+        shapes | {name: shape for name, shape in new.shapes.items() if name in taken},
+    )
+
+
+def _promise(kind: pa.DataType) -> Evidence:
+    while arrays.is_list(kind):
+        kind = kind.value_type
+    return Evidence(promised=casts.type_forms(kind) or 0, zone=getattr(kind, "tz", None))
+
+
+def _types(old: Manifest, spec: Spec, only_empty: frozenset[Key]) -> Types:
+    """The stored types. Of a column that has had no value, only what its Arrow type promised."""
+    stored, was = inference.from_json(old.columns).stored, Columns.from_text(old.source_schema)
+    free = _sources_but_for(spec, _unwritten(old, spec) | only_empty)
+    promised = {key: _promise(was.types[spec.sources[key].column]) for key in stored if key in free}
+    types = Types(promised, {key: one for key, one in stored.items() if key not in free})
+    for section, name in sorted(old.written_features() - only_empty):
+        each = spec.section(section).get(name)
+        if each and each.parse == "any" and not each.feature.takes_tokens and each.has_values:
+            # A default was written, or another of the columns that it packs.
+            kind = _KINDS[getattr(old, section)[name].type]
+            types |= Types(stored=dict.fromkeys(each.sources, Stored(kind)))
+    return types
+
+
+def _without_spelling(types: Types, way: str, only: str | None = None) -> Types:
+    cleared: dict[str, Any] = {way: None}
+    stored = {
+        key: one._replace(**cleared) if only in (None, getattr(one, way)) else one
+        for key, one in types.stored.items()
+    }
+    return dataclasses.replace(types, stored=stored)
+
+
+def _pinned(job: Job, spec: Spec, types: Types) -> dict[Key, dict[str, Any]]:
+    pinned = pin(job, spec, types)
+    return {(s, n): f.to_dict() for s in _SECTIONS for n, f in (getattr(pinned, s) or {}).items()}
+
+
+def _asked(given: Job, stored: Job) -> Job | None:
+    """The stored job with the features that the given one asks for, if it does."""
+    keys = given.model_fields_set.intersection(SPEC_KEYS)
+    if has_spec(given):
+        keys = set(SPEC_KEYS)  # They make a whole spec, which a mere `exclude: []` does not.
+    return stored.model_copy(update={key: getattr(given, key) for key in keys}) if keys else None
+
+
+def _agreed(asked: Job, ours: AppendSpec, new: Columns, blank: set[Key]) -> AppendSpec:
+    """Refuses other features than the dataset has, however the job says so."""
+    try:
+        spec = ours.columns.resolve(asked, is_append=True)
+    except JobError:
+        spec = (ours.columns | new).resolve(asked)
+    theirs, stored = _pinned(asked, spec, ours.types), _pinned(ours.job, ours.spec, ours.types)
+    for name, each in ours.spec.everything():
+        key = (each.section, each.origin)
+        if (each.section, name) in blank and each.parse == "any" and key in theirs:
+            for keys in (theirs[key], stored[key]):
+                keys.pop("type", None)
+    if names := [key[1] for key in theirs | stored if theirs.get(key) != stored.get(key)]:
+        raise differs(f"the spec of {show_some(names)}")
+    declares = any(
+        name in spec.section(section) and spec.section(section)[name].parse != each.parse
+        for section, name in blank
+        if (each := ours.spec.section(section)[name]).has_values
+    )
+    return ours._replace(job=asked, spec=spec) if declares else ours
+
+
+def spec_to_append(given: Job, jobs: AppendJob, old: Manifest, new: Columns) -> AppendSpec:
+    columns = _columns(old, jobs.now, new)
+    spec = columns.resolve(jobs.now, is_append=True)
+    only_empty = _only_empty(old, spec)
+    types, spellings, stuck = _types(old, spec, only_empty), {}, stuck_settings(old)
+    for way, keys in _SPELLINGS.items():
+        if value := stuck.get(("input", "csv", way)):
+            types = _without_spelling(types, way, only=value)
+        if any(getattr(jobs.now.input.csv, k) != getattr(jobs.lasting.input.csv, k) for k in keys):
+            spellings[way] = {key: getattr(one, way) for key, one in types.stored.items()}
+            types = _without_spelling(types, way)
+    ours = AppendSpec(jobs.now, columns, spec, types, only_empty, spellings)
+    asked = _asked(given, jobs.now)
+    return _agreed(asked, ours, new, _unwritten(old, spec) | only_empty) if asked else ours
+
+
+def as_text(given: Job, kept: AppendSpec, key: Key) -> str:
+    """The hint that lets a feature of `only_empty` take any value."""
+    stored = {} if has_spec(given) else storable(kept.job)
+    flags = [set_flag(name, stored[name]) for name in SPEC_KEYS if name in stored]
+    flags.append(kept.spec.section(key[0])[key[1]].flag(type="bytes"))
+    return "to store the values as text: " + " ".join(flags)
+
+
+def check_related(files: Sequence[SourceFile], spec: Spec) -> None:
+    wanted = set(spec.columns)
+    for file in files:
+        if file.weight and wanted.isdisjoint(file.columns):
+            raise DataError(
+                f"cannot append {storage.display(file.entry.path)}: it has none of the dataset's "
+                f"columns, only {show_some(file.columns)}"
+            )
+
+
+def check_same_vocabularies(old: Manifest, spec: Spec, fitted: Fitted) -> None:
+    checksums = {file.file: file.crc32c for file in old.files}
+    for name, data in stored_files(spec, fitted)[1].items():
+        if checksums.get(name) != crc32c.crc32c(data):
+            raise differs(f"the vocabulary {show(name)}")

@@ -1,0 +1,1 @@
+"""From a plan to a committed dataset, with no Beam."""

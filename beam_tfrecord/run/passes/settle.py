@@ -1,0 +1,160 @@
+"""Combines receipts: the cuts, the types and the bad-row limit. Finds the units to do again."""
+
+import collections
+import dataclasses
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from beam_tfrecord.errors import DataError, count
+from beam_tfrecord.features.infer import inference
+from beam_tfrecord.inputs import table
+from beam_tfrecord.run import limit, rejects
+from beam_tfrecord.run.model import BadRow, Plan, Receipt, Recipe, Unit
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the readings of all files showed.
+
+    Attributes:
+        first_lines: For each unit and each of its segments, the line at which it starts.
+        detected: The dialect of each file that turned out other than its sample.
+    """
+
+    first_lines: Sequence[Sequence[int | None]] = ()
+    notes: tuple[str, ...] = ()
+    detected: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A pass over the units. `receipts` has those of the units that need not be done again."""
+
+    plan: Plan
+    recipe: Recipe
+    units: tuple[Unit, ...]
+    receipts: Mapping[int, Receipt] = field(default_factory=dict)
+    findings: Findings = field(default_factory=Findings)
+
+    def to_do(self) -> list[Unit]:
+        return [unit for unit in self.units if unit.index not in self.receipts]
+
+    def most_good_rows(self) -> int:
+        return sum(unit.most_good_rows for unit in self.units)
+
+    def in_order(self) -> list[Receipt]:
+        return [self.receipts[unit.index] for unit in self.units]
+
+
+def _files(units: Sequence[Unit]) -> Iterator[list[tuple[Unit, int]]]:
+    """For each file its segments, as a unit and a place in it."""
+    places = ((unit, place) for unit in units for place in range(len(unit.segments)))
+    for _, own in itertools.groupby(places, lambda pair: pair[0].segments[pair[1]].path):
+        yield list(own)
+
+
+def _reconcile(progress: Progress, receipts: Mapping[int, Receipt]) -> tuple[list[Unit], Findings]:
+    segments: list[list[table.Segment]] = [[] for _ in progress.units]
+    first_lines: list[list[int | None]] = [[] for _ in progress.units]
+    counts: collections.Counter[str] = collections.Counter()
+    notes: dict[str, None] = {}
+    planned = {entry.path: entry.detected for entry in progress.plan.inputs}
+    detected = {}
+    for own in _files(progress.units):
+        found = table.reconcile(
+            [unit.segments[place] for unit, place in own],
+            [receipts[u.index].reports[place] if u.index in receipts else None for u, place in own],
+        )
+        for (unit, _), segment, line in zip(own, found.segments, found.first_lines, strict=True):
+            segments[unit.index].append(segment)
+            first_lines[unit.index].append(line)
+        counts.update(found.counts)
+        notes.update(dict.fromkeys(found.notes))
+        if found.detected != planned.get(path := found.segments[0].path):
+            detected[path] = found.detected
+    units = [dataclasses.replace(u, segments=tuple(segments[u.index])) for u in progress.units]
+    skipped = [f"skipped {count(number, what)}" for what, number in counts.items() if number]
+    return units, Findings(first_lines, (*_abridged(list(notes)), *skipped), detected)
+
+
+def _abridged(notes: list[str], most: int = 10) -> list[str]:
+    return (
+        notes
+        if len(notes) <= most
+        else [*notes[:most], f"and {len(notes) - most:,} more like these"]
+    )
+
+
+def _too_many(
+    progress: Progress, unit: Unit, bad: BadRow, receipts: Sequence[Receipt]
+) -> DataError:
+    return rejects.too_many(
+        unit.segments[bad.segment],
+        progress.findings.first_lines[unit.index][bad.segment] or 0,
+        bad,
+        rejected=sum(receipt.rejected for receipt in receipts),
+        rows=sum(receipt.rows for receipt in receipts),
+        whole=len(receipts) == len(progress.units) and all(r.whole for r in receipts),
+        limit=progress.recipe.job.max_bad_rows,
+    )
+
+
+def _check_bad_rows(progress: Progress, read: Mapping[int, Receipt]) -> None:
+    """Fails once the limit is certainly passed. Only an unbroken row of units has true lines."""
+    if not progress.recipe.writes:
+        return
+    job, is_settled = progress.recipe.job, not progress.to_do()
+    known = [read[index] for index in itertools.takewhile(read.__contains__, itertools.count())]
+    if is_settled:
+        bad = sum(receipt.rejected for receipt in known)
+        too_many = bad > job.bad_rows_allowed(sum(receipt.rows for receipt in known))
+    else:
+        stop = next(
+            (number for number, receipt in enumerate(known) if not receipt.whole), len(known)
+        )
+        firm = sum(receipt.firm for receipt in known[: stop + 1])
+        too_many = isinstance(job.max_bad_rows, int) and firm > job.max_bad_rows
+        standings = {index: receipt.standing for index, receipt in read.items()}
+        last = min(stop, len(known) - 1)
+        too_many |= limit.is_lost(job, progress.most_good_rows(), standings, last)
+    for unit, receipt in zip(progress.units, known, strict=False) if too_many else ():
+        if first := receipt.first_bad if is_settled else receipt.first_firm:
+            raise _too_many(progress, unit, first, list(read.values()))
+
+
+def review(progress: Progress, new: Mapping[int, Receipt]) -> Progress:
+    """Takes in receipts, and keeps those that the others do not make stale."""
+    if not new:
+        return progress
+    receipts = {**progress.receipts, **new}
+    units, findings = _reconcile(progress, receipts)
+    read = {
+        unit.index: receipts[unit.index]
+        for unit, before in zip(units, progress.units, strict=True)
+        if unit == before and unit.index in receipts
+    }
+    types = progress.recipe.types
+    for index, receipt in read.items():
+        if index in new and receipt.types is not None:
+            types = types | receipt.types
+    ways = inference.readings(progress.recipe.spec, types)
+
+    def stands(receipt: Receipt) -> bool:
+        if not receipt.whole or not progress.recipe.writes:
+            return receipt.whole
+        return receipt.used is not None and receipt.used.items() <= ways.items()
+
+    progress = dataclasses.replace(
+        progress,
+        recipe=dataclasses.replace(progress.recipe, types=types),
+        units=tuple(units),
+        receipts={index: receipt for index, receipt in read.items() if stands(receipt)},
+        findings=findings,
+    )
+    if not progress.to_do():
+        # What the types leave open explains bad rows better than the rows themselves.
+        inference.settle(progress.recipe.spec, progress.plan.recipe.types, types)
+    _check_bad_rows(progress, read)
+    return progress

@@ -1,0 +1,147 @@
+"""The lines of `rejected/*.jsonl`, built by columns.
+
+A unit does not know its true line numbers, so it stages each line's end beside a number counted
+from its segment's start. The file and the true number are put in front later.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from beam_tfrecord import storage
+from beam_tfrecord.dataset.manifest import STAGING
+from beam_tfrecord.features.faults import Fault, by_cause
+from beam_tfrecord.inputs.model import Segment
+from beam_tfrecord.run.model import Unit
+from beam_tfrecord.storage import staged
+from beam_tfrecord.storage.staged import Sink, Staged
+from beam_tfrecord.table import arrays
+from beam_tfrecord.table.arrays import Indexes
+from beam_tfrecord.table.batch import Batch, UnparsedRow
+from beam_tfrecord.table.cells.texts import Field, rows_of
+from beam_tfrecord.table.unparsed import Unparsed
+
+_CHUNK_BYTES = 4 << 20  # Each line repeats every name, so the lines can dwarf their batch.
+_OTHER_BYTES = 200  # About what a line has beside its row.
+_STAGED = pa.schema({"segment": pa.int64(), "line": pa.int64(), "end": pa.large_binary()})
+
+
+class Chunk(NamedTuple):
+    """Bad rows in order: the number of each in its segment, and its line from `"column"` on."""
+
+    lines: Indexes
+    ends: pa.Array
+
+    def records(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        for line, end in zip(self.lines.tolist(), self.ends.to_pylist(), strict=True):
+            yield line, json.loads(b"{" + end)
+
+
+def file_of(segment: Segment) -> str | None:
+    """Rows that a program handed over have no file."""
+    return None if STAGING in segment.path else segment.path
+
+
+def _end_of(row: UnparsedRow) -> bytes:
+    return (
+        json.dumps({"column": row.column, "reason": row.reason, "row": row.text})[1:].encode()
+        + b"\n"
+    )
+
+
+class _Ends:
+    """The ends of a batch's lines. The rows with a fault come first, and then the unparsed."""
+
+    def __init__(self, batch: Batch, faults: Sequence[Fault]) -> None:
+        self._batch = batch
+        self._names = [f"{json.dumps(name)}: " for name in batch.columns]
+        # Each row is listed under its first fault.
+        fault_of, reason_of = np.full((2, batch.rows), -1)
+        reasons = [arrays.from_bytes([])]
+        for number, fault in enumerate(faults):
+            places = np.flatnonzero(fault_of[fault.rows] < 0)
+            if len(rows := fault.rows[places]):
+                fault_of[rows] = number
+                reason_of[rows] = np.arange(len(rows)) + reason_of.max() + 1
+                reasons.append(fault.reasons(places))
+        self._rows = np.flatnonzero(fault_of >= 0)
+        self._fault_of, self._reason_of = fault_of, reason_of
+        self._reasons = pa.concat_arrays(reasons)
+        self._columns = arrays.from_bytes(
+            [None if fault.column is None else fault.column.encode() for fault in faults]
+        )
+        rest = batch.unparsed
+        lines = rest.lines if isinstance(rest, Unparsed) else [row.line for row in rest]
+        self.lines = np.concatenate([batch.lines()[self._rows], np.asarray(lines, np.int64)])
+
+    def rows_a_chunk(self) -> int:
+        row_bytes = sum(map(len, self._names)) + 16 * len(self._names) + _OTHER_BYTES
+        return max(_CHUNK_BYTES // row_bytes, 1)
+
+    def _of_faults(self, rows: Indexes) -> pa.Array:
+        fields = [
+            Field('"column": ', arrays.take(self._columns, self._fault_of[rows])),
+            Field(', "reason": ', arrays.take(self._reasons, self._reason_of[rows])),
+        ]
+        before = ', "row": {'
+        for name, column in zip(self._names, self._batch.columns.values(), strict=True):
+            fields.append(Field(before + name, arrays.take(column, rows)))
+            before = ", "
+        return rows_of(fields, ("" if self._names else before) + "}}\n", len(rows))
+
+    def _of_unparsed(self, places: Indexes) -> pa.Array:
+        unparsed = self._batch.unparsed
+        if not isinstance(unparsed, Unparsed):
+            return arrays.from_bytes([_end_of(unparsed[at]) for at in places])
+        reasons = by_cause(unparsed.causes[places], lambda at: unparsed[places[at]].reason)
+        fields = [
+            Field('"column": null, "reason": ', reasons),
+            Field(', "row": ', arrays.take(unparsed.texts, places)),
+        ]
+        return rows_of(fields, "}\n", len(places))
+
+    def take(self, picks: Indexes) -> pa.Array:
+        is_unparsed = picks >= len(self._rows)
+        if not is_unparsed.any():
+            return self._of_faults(self._rows[picks])
+        ends = self._of_unparsed(picks[is_unparsed] - len(self._rows))
+        if is_unparsed.all():
+            return ends
+        both = pa.concat_arrays([self._of_faults(self._rows[picks[~is_unparsed]]), ends])
+        return both.take(arrays.from_numpy(is_unparsed.argsort(kind="stable").argsort()))
+
+
+def chunks(batch: Batch, faults: Sequence[Fault]) -> Iterator[Chunk]:
+    """The bad rows of a batch."""
+    if not faults and not batch.unparsed:
+        return
+    ends = _Ends(batch, faults)
+    order, step = ends.lines.argsort(kind="stable"), ends.rows_a_chunk()
+    for start in range(0, len(order), step):
+        picks = order[start : start + step]
+        yield Chunk(ends.lines[picks], ends.take(picks))
+
+
+def stage(sink: Sink, segment: int, batch: Batch, faults: Sequence[Fault]) -> None:
+    for lines, ends in chunks(batch, faults):
+        numbers = map(arrays.from_numpy, (np.full(len(lines), segment, np.int64), lines))
+        sink.write(pa.record_batch([*numbers, ends], _STAGED).serialize())
+
+
+def publishable(stored: Staged, unit: Unit, first_lines: Sequence[int], folder: str) -> Staged:
+    """The unit's bad rows as users get them, now that the true line numbers are known."""
+    with (
+        storage.open_read(stored.path, stored.size) as file,
+        staged.create(folder, "rejected", durable=True) as sink,
+    ):
+        for message in pa.ipc.MessageReader.open_stream(file):
+            segments, lines, ends = pa.ipc.read_record_batch(message, _STAGED).columns
+            segment = segments[0].as_py()
+            start = f'{{"file": {json.dumps(file_of(unit.segments[segment]))}, "line": '
+            true_lines = arrays.from_numpy(arrays.to_numpy(lines) + first_lines[segment])
+            fields = [Field(start, true_lines), Field(", ", ends, ready=True)]
+            sink.write(arrays.contents(rows_of(fields, "", len(ends))))
+    return sink.staged()

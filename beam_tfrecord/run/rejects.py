@@ -1,0 +1,148 @@
+"""Bad rows: counts them, keeps the first for an error, and sets them all aside."""
+
+import itertools
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import DataError, count, show
+from beam_tfrecord.features.build import Fault
+from beam_tfrecord.inputs.table import Segment
+from beam_tfrecord.run import rejected_lines
+from beam_tfrecord.run.model import BadRow
+from beam_tfrecord.storage.staged import Sink
+from beam_tfrecord.table.batch import Batch
+
+_USUAL_ALLOWANCE = 100
+_MOST_FLAGS = 30
+_FEATURE_HINT = re.compile(r"([^:]*:) --(feature |set '?feature)")
+
+
+def good_rows(rows: int, faults: Sequence[Fault]) -> npt.NDArray[np.bool_] | None:
+    """The rows that have no fault; None if that is all of them."""
+    if not faults:
+        return None
+    good = np.ones(rows, bool)
+    for fault in faults:
+        good[fault.rows] = False
+    return good
+
+
+def _hints(first: Fault, row: int, faults: Sequence[Fault]) -> tuple[str, ...]:
+    """The row's hints, and the like of its first for the other columns that have bad rows."""
+    hints = first.hints(row)
+    if not hints or not (match := _FEATURE_HINT.match(hints[0])):
+        return hints
+    purpose = match[1]
+    others = (fault for fault in faults if fault.column != first.column)
+    flags = dict.fromkeys(
+        hint.removeprefix(purpose)
+        for fault in itertools.islice(others, _MOST_FLAGS)
+        for hint in fault.hints(int(fault.rows.min()))
+        if hint.startswith(f"{purpose} --") and hint != hints[0]
+    )
+    if not flags:
+        return hints
+    more = f"{purpose.removesuffix(':')}, and likewise in {count(len(flags), 'other column')}:"
+    return (more + hints[0].removeprefix(purpose) + "".join(flags), *hints[1:])
+
+
+def _first(segment: int, batch: Batch, faults: Sequence[Fault]) -> BadRow | None:
+    found = [BadRow(segment, r.line, r.column, r.reason, r.hints) for r in batch.unparsed[:1]]
+    if faults:
+        fault = min(faults, key=lambda fault: fault.rows.min())
+        row = int(fault.rows.min())
+        line = int(batch.lines()[row])
+        hints = _hints(fault, row, faults)
+        found.append(BadRow(segment, line, fault.column, fault.explain(row), hints))
+    return min(found, key=lambda bad: bad.line, default=None)
+
+
+def _first_line(batch: Batch, faults: Sequence[Fault]) -> int | None:
+    lines = batch.lines()[[fault.rows.min() for fault in faults]].tolist()
+    return min([*lines, *(row.line for row in batch.unparsed[:1])], default=None)
+
+
+def _number(batch: Batch, faults: Sequence[Fault]) -> int:
+    good = good_rows(batch.rows, faults)
+    return len(batch.unparsed) + (0 if good is None else batch.rows - int(good.sum()))
+
+
+class Rejects:
+    """The bad rows of a unit. `open_sink` is called for the first that is to be stored."""
+
+    def __init__(self, open_sink: Callable[[], Sink]) -> None:
+        self.count = 0
+        self.firm = 0
+        self.first: BadRow | None = None
+        self.first_firm: BadRow | None = None
+        self.certain = 0
+        self.is_first_certain: bool | None = None
+        self.sink: Sink | None = None
+        self._open_sink = open_sink
+
+    def note(
+        self, segment: int, batch: Batch, faults: Sequence[Fault], certain: Sequence[Fault]
+    ) -> None:
+        self.certain += _number(batch, certain)
+        if self.is_first_certain is None:
+            self.is_first_certain = _first_line(batch, certain) == _first_line(batch, faults)
+        firm = [fault for fault in faults if fault.firm]
+        self.count += _number(batch, faults)
+        self.firm += _number(batch, firm)
+        self.first = self.first or _first(segment, batch, faults)
+        self.first_firm = self.first_firm or _first(segment, batch, firm)
+
+    def store(self, segment: int, batch: Batch, faults: Sequence[Fault]) -> None:
+        self.sink = self.sink or self._open_sink()
+        rejected_lines.stage(self.sink, segment, batch, faults)
+
+
+def as_record(
+    segment: Segment, line: int, column: str | None, reason: str, row: Any
+) -> dict[str, Any]:
+    """A bad row as `rejected/*.jsonl` has it."""
+    path = rejected_lines.file_of(segment)
+    return {"file": path, "line": line, "column": column, "reason": reason, "row": row}
+
+
+def describe(record: Mapping[str, Any], is_parquet: bool | None = None) -> str:
+    """Where a bad row is, and what is wrong with it."""
+    path, column = record["file"], record["column"]
+    if is_parquet is None:
+        is_parquet = path is None or path.lower().endswith((".parquet", ".pq"))
+    where = [
+        *([storage.display(path)] if path else []),
+        f"{'row' if is_parquet else 'line'} {record['line']}",
+        *([] if column is None else [f"column {show(column)}"]),
+    ]
+    return f"{', '.join(where)}: {record['reason']}"
+
+
+def too_many(
+    segment: Segment,
+    first_line: int,
+    bad: BadRow,
+    rejected: int,
+    rows: int,
+    whole: bool,
+    limit: object,
+) -> DataError:
+    """The error for a run with `rejected` bad rows in the `rows` that it read."""
+    if whole:
+        allowance = str(max(rejected, _USUAL_ALLOWANCE))
+    else:
+        allowance = f"{min(math.ceil(200 * rejected / rows), 100)}%"
+    hints = list(bad.hints)
+    if rejected < rows or not whole:
+        hints.append(f"to set such rows aside: --max-bad-rows {allowance}")
+    if limit or rejected > 1:
+        found = f"{'' if whole else 'at least '}{count(rejected, 'bad row')}"
+        hints.insert(0, f"this is the first of {found}; max_bad_rows is {limit}")
+    record = as_record(segment, first_line + bad.line, bad.column, bad.reason, None)
+    return DataError(describe(record, not segment.dialect), *hints)

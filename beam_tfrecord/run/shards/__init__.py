@@ -1,0 +1,1 @@
+"""From staged pieces to shards."""

@@ -1,0 +1,186 @@
+"""Where the good rows of a unit go: into pieces, to an exchange, or into a tally for fitting."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from beam_tfrecord.codec.deflate import Packing
+from beam_tfrecord.codec.encode import Framed
+from beam_tfrecord.dataset.counts import Census
+from beam_tfrecord.dataset.read.survey import survey
+from beam_tfrecord.errors import DataError, show
+from beam_tfrecord.features import sequences
+from beam_tfrecord.features.ops.fitting import Tally
+from beam_tfrecord.features.sequences import HASH, POSITION
+from beam_tfrecord.job.model import TRAIN, UNSPLIT
+from beam_tfrecord.run.batches import Converted
+from beam_tfrecord.run.model import RECORD, Recipe, Unit, Written
+from beam_tfrecord.run.passes.spill import Range, SpillWriter
+from beam_tfrecord.run.shards.pieces import PieceWriter, runs
+from beam_tfrecord.storage import staged
+from beam_tfrecord.table import arrays
+from beam_tfrecord.table.hashes import hash_values, mix
+
+MOST_SPLITS = 200  # Each is an open file.
+_ROWS_A_UNIT = 2**40
+
+
+def _table(columns: dict[str, pa.Array]) -> pa.Table:
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+class Destination:
+    """Takes a unit's batches in order. This base keeps nothing, which is all that `infer` needs.
+
+    Its files are on `files`, so they appear only if that stack closes without an error.
+    """
+
+    def __init__(
+        self, recipe: Recipe, unit: Unit, folder: str, files: contextlib.ExitStack
+    ) -> None:
+        self._recipe = recipe
+        self._unit = unit
+        self._folder = folder
+        self._census: dict[str, Census] = {}
+        self._open(files)
+
+    def _open(self, files: contextlib.ExitStack) -> None:
+        pass
+
+    def add(self, batch: Converted, start: float, stop: float) -> None:
+        """Takes a batch that reaches from one share of the unit to another."""
+
+    def offset(self) -> int:
+        """Where in its file the next batch will go, if it goes there whole."""
+        return 0
+
+    def finish(self) -> dict[str, Any]:
+        """The fields of the receipt that tell what was kept."""
+        return {}
+
+    def _census_of(self, split: str) -> Census:
+        if split not in self._census and len(self._census) >= MOST_SPLITS:
+            column = self._recipe.job.split and self._recipe.job.split.column
+            raise DataError(f"column {show(column)} names more than {MOST_SPLITS} splits")
+        return self._census.setdefault(split, Census())
+
+    def _counted(self, batch: Converted, split: str) -> Framed:
+        """The batch's records of one split, entered in the census."""
+        framed, built, census = batch.records(split), batch.built, self._census_of(split)
+        records = len(framed.offsets) - 1
+        if self._recipe.ready:
+            census.merge(Census.of_survey(records, survey(framed, None)))
+        else:
+            census.count(records, built.features, built.feature_lists, batch.masks[split])
+        return framed
+
+
+class _Survey(Destination):
+    def _open(self, files: contextlib.ExitStack) -> None:
+        job = self._recipe.job
+        self._tally = Tally(self._recipe.spec)
+        self._split = TRAIN if job.split or isinstance(job.input.paths, dict) else UNSPLIT
+
+    def add(self, batch: Converted, start: float, stop: float) -> None:
+        if self._split in batch.masks:
+            self._tally.add(batch.built, batch.masks[self._split])
+            mask = batch.masks[self._split]
+            self._census_of(self._split).records += batch.rows if mask is None else int(mask.sum())
+        first_row, all_rows = batch.place
+        if first_row + batch.rows == all_rows:
+            self._tally.end_batch()
+
+    def finish(self) -> dict[str, Any]:
+        tally = staged.write(self._folder, "tally", self._tally.to_bytes())
+        return {"tally": tally, "written": Written(census=self._census)}
+
+
+class _Pieces(Destination):
+    def _open(self, files: contextlib.ExitStack) -> None:
+        packing, sizes = Packing.of(self._recipe.job.output), self._recipe.sizes
+        self._writer = files.enter_context(PieceWriter(self._folder, packing, sizes.block_bytes_of))
+        self._start = 0.0  # Of the batch whose slices are coming.
+
+    def offset(self) -> int:
+        return self._writer.open_bytes()
+
+    def _parts(self, batch: Converted, start: float, stop: float) -> list[tuple[int, int, int]]:
+        """The batch's rows by the part of the unit that they lie in."""
+        parts, (first_row, all_rows) = self._unit.parts, batch.place
+        if (first := min(int(start * parts), parts - 1)) == min(int(stop * parts), parts - 1):
+            return [(first, 0, batch.rows)]
+        middles = np.arange(first_row, first_row + batch.rows) + 0.5
+        shares = start + middles * ((stop - start) / all_rows)
+        return list(runs(np.minimum(shares * parts, parts - 1).astype(np.int64)))
+
+    def add(self, batch: Converted, start: float, stop: float) -> None:
+        if not batch.place[0]:
+            self._start = start
+        records = {split: self._counted(batch, split) for split in batch.masks}
+        taken = dict.fromkeys(records, 0)
+        for part, first, last in self._parts(batch, self._start, stop) if records else ():
+            for split, mask in batch.masks.items():
+                number = last - first if mask is None else int(np.count_nonzero(mask[first:last]))
+                self._writer.add(part, split, records[split], taken[split], taken[split] + number)
+                taken[split] += number
+
+    def finish(self) -> dict[str, Any]:
+        return {"written": Written(self._writer.finish(), self._census)}
+
+
+class _Exchange(Destination):
+    def _open(self, files: contextlib.ExitStack) -> None:
+        sizes, output = self._recipe.sizes, self._recipe.job.output
+        sink = files.enter_context(staged.create(self._folder, "spill"))
+        self._writer = SpillWriter(sink, lambda split: sizes.buckets_of(split)[0], Range())
+        self._position = self._unit.index * _ROWS_A_UNIT
+        seed = np.array([output.shuffle_seed + 1 if output.shuffle else 0], np.uint64)
+        self._seed = mix(mix(seed) + np.uint64(self._recipe.run))[0]
+
+    def _positions(self, rows: int) -> npt.NDArray[np.uint64]:
+        self._position += rows
+        return np.arange(self._position - rows, self._position, dtype=np.uint64)
+
+    def finish(self) -> dict[str, Any]:
+        return {"spill": self._writer.finish(), "written": Written(census=self._census)}
+
+
+class _Shuffle(_Exchange):
+    """Sends records by a keyed permutation of their positions."""
+
+    def add(self, batch: Converted, start: float, stop: float) -> None:
+        hashes = mix(mix(self._positions(batch.rows)) ^ self._seed)
+        for split, mask in batch.masks.items():
+            own = arrays.from_numpy(hashes if mask is None else hashes[mask])
+            records = self._counted(batch, split).records()
+            self._writer.add(split, _table({HASH: own, RECORD: records}))
+
+
+class _Events(_Exchange):
+    """Sends rows by the hash of their group's key, which shuffles the groups too."""
+
+    def add(self, batch: Converted, start: float, stop: float) -> None:
+        group, positions = self._recipe.job.group, self._positions(batch.rows)
+        if not group or not batch.masks:
+            return
+        hashes = hash_values([batch.built.keys[name] for name in group.key], int(self._seed) >> 1)
+        marks = {HASH: arrays.from_numpy(hashes), POSITION: arrays.from_numpy(positions)}
+        events = _table(marks | sequences.events(group, batch.built))
+        for split, mask in batch.masks.items():
+            self._census_of(split)
+            self._writer.add(
+                split, events if mask is None else events.filter(arrays.from_numpy(mask))
+            )
+
+
+def destination_for(recipe: Recipe) -> type[Destination]:
+    if not recipe.writes:
+        return Destination
+    if recipe.fitted is None:
+        return _Survey
+    if recipe.job.group:
+        return _Events
+    return _Shuffle if recipe.job.output.shuffle else _Pieces

@@ -1,0 +1,1 @@
+"""A batch of rows, and its columns as typed values."""

@@ -1,0 +1,63 @@
+"""Some rows of one file, as every reader hands them on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+
+class UnparsedRow(NamedTuple):
+    """A row that could not be divided into cells, or whose cell in `column` could not be held."""
+
+    line: int
+    reason: str
+    text: str | dict[str, Any]
+    hints: tuple[str, ...] = ()
+    column: str | None = None
+
+
+class Within(NamedTuple):
+    """The batch of which a slice is some rows, and the first of those."""
+
+    whole: "Batch"
+    start: int
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows of one file.
+
+    Attributes:
+        columns: The columns asked for that this file has. Structs and maps are taken apart, so
+            each holds plain values, a dictionary of text or binary, or (nested) lists of values.
+        rows: Their length.
+        path: The file.
+        lines: Works out where each row starts: its line, or in Parquet its row, counted from 0 at
+            the start of the segment. Only bad rows need it.
+        untyped: The columns that are text still to be parsed: CSV cells and Hive folder values.
+            They are UTF-8, and null where the cell is empty or one of `null_values`.
+        from_folders: Those of `untyped` that Hive folders gave, where `07` is a number.
+        delimiter: Of a CSV file. It tells how likely a decimal comma is.
+        unparsed: The rows of the same stretch of the file that are not in `columns`.
+        done: The share of the segment, 0 to 1, that is read with this batch.
+        within: Of a slice, which must come out as those rows of its batch would have.
+    """
+
+    columns: Mapping[str, pa.Array]
+    rows: int
+    path: str
+    lines: Callable[[], npt.NDArray[np.int64]]
+    untyped: frozenset[str] = frozenset()
+    from_folders: frozenset[str] = frozenset()
+    delimiter: str | None = None
+    unparsed: Sequence[UnparsedRow] = ()
+    done: float = 1.0
+    within: Within | None = None
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """Its first row in the whole batch, and the number of rows in that."""
+        return (self.within.start, self.within.whole.rows) if self.within else (0, self.rows)

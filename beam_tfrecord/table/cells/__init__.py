@@ -1,0 +1,1 @@
+"""Single cells: their forms, the strict casts, and their text."""

@@ -1,0 +1,1 @@
+"""A program's own rows as Arrow batches."""

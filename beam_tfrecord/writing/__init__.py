@@ -1,1 +1,0 @@
-"""From work units to a committed dataset: pieces, exchange, layout and commit."""

@@ -1,0 +1,77 @@
+"""Reads files through the whole protocol, as the pipeline does."""
+
+import shlex
+from typing import NamedTuple
+
+import yaml
+
+from beam_tfrecord.inputs import table as sources
+from beam_tfrecord.job.model import Input
+
+
+class Result(NamedTuple):
+    table: sources.Table
+    rows: list  # Each a list of values in the order of the table's columns.
+    lines: list
+    bad: list  # (line, reason, text)
+    hints: list
+    counts: dict
+    notes: str
+    detected: dict
+    passes: int
+
+    @property
+    def names(self):
+        return list(self.table.columns)
+
+
+def probe(paths, limit=64_000_000, format=None, **csv):
+    input = Input(paths=paths, format=format, csv=csv)
+    return sources.probe(sources.find_files(input, None), input, limit)
+
+
+def settle(segments, columns, batch_bytes):
+    """Reads and reconciles until nothing changes. Only revised segments are read again."""
+    done = {}
+    for passes in (1, 2):
+        for segment in segments:
+            if segment not in done:
+                reading = sources.read(segment, columns, batch_bytes)
+                done[segment] = (list(reading), reading.report)
+        reconciled = sources.reconcile(segments, [done[segment][1] for segment in segments])
+        if list(reconciled.segments) == list(segments):
+            assert all(done[segment][1].complete for segment in segments)
+            return [done[segment][0] for segment in segments], reconciled, passes
+        segments = reconciled.segments
+    raise AssertionError("a second pass did not settle the file")
+
+
+def read(paths, parts=1, batch_bytes=1 << 20, columns=None, **options):
+    table = probe(paths, **options)
+    columns = list(table.columns) if columns is None else columns
+    rows, lines, bad, hints, counts, notes = [], [], [], [], {}, list(table.notes)
+    detected, most_passes = {}, 0
+    for file in table.files:
+        batches, reconciled, passes = settle(sources.cut(file, parts), columns, batch_bytes)
+        for its_batches, first_line in zip(batches, reconciled.first_lines, strict=True):
+            for batch in its_batches:
+                for array in batch.columns.values():
+                    array.validate(full=True)
+                values = {name: array.to_pylist() for name, array in batch.columns.items()}
+                absent = [None] * batch.rows
+                rows += map(list, zip(*(values.get(c, absent) for c in columns), strict=True))
+                lines += (batch.lines() + first_line).tolist()
+                bad += [(row.line + first_line, row.reason, row.text) for row in batch.unparsed]
+                hints += [hint for row in batch.unparsed for hint in row.hints]
+        for noun, number in reconciled.counts.items():
+            counts[noun] = counts.get(noun, 0) + number
+        notes += reconciled.notes
+        detected, most_passes = reconciled.detected, max(most_passes, passes)
+    return Result(table, rows, lines, bad, hints, counts, "\n".join(notes), detected, most_passes)
+
+
+def pasted(hint):
+    """The `input.csv` keys that the flags in a hint set."""
+    words = shlex.split(hint[hint.index("--set") :])
+    pairs = (word.removeprefix("input.csv.").split("=", 1) for word in words[1::2])
+    return {key: yaml.safe_load(value) for key, value in pairs}
