@@ -1,16 +1,75 @@
-"""Our errors, and the means to put users' text into a message safely."""
+"""Our errors and their hints, and the means to put users' text into a message safely."""
 
 import difflib
 import errno
 import json
 import shlex
 from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
 
 SHOWN_CHARACTERS = 80
 
 
+class Setting(NamedTuple):
+    """A value for one key of the job. `short` asks for the key's own flag instead of `--set`."""
+
+    path: tuple[str, ...]
+    value: Any
+    short: bool = False
+
+    def flag(self) -> str:
+        """As it can be pasted into a shell."""
+        name, value = self.path[-1], _yaml(self.value)
+        if not self.short:
+            key = ".".join(step if step.isidentifier() else json.dumps(step) for step in self.path)
+            return "--set " + shlex.quote(f"{key}={value}")
+        if self.path == ("output", "mode"):
+            return f"--{self.value}"
+        if self.path == ("max_bad_rows",):
+            return f"--max-bad-rows {self.value}"
+        plain = name.isprintable() and "=" not in name and not name.startswith(('"', "-"))
+        return "--feature " + shlex.quote(f"{name if plain else json.dumps(name)}={value}")
+
+
+class Hint(str):
+    """A way to change the job: `Hint("if it is data:", "input.csv.header", False)`.
+
+    As text it has flags, which the command line shows and manifests store. `job/keywords.py`
+    words the same data for a Python caller.
+    """
+
+    purpose: str
+    settings: tuple[Setting, ...]
+
+    def __new__(cls, purpose: str, key: str, value: object) -> Self:
+        short = key in ("output.mode", "max_bad_rows")
+        return cls.of(purpose, [Setting(tuple(key.split(".")), value, short)])
+
+    @classmethod
+    def of(cls, purpose: str, settings: Iterable[Setting]) -> Self:
+        """A hint that sets several keys, or a feature."""
+        settings = tuple(settings)
+        hint = str.__new__(cls, " ".join([purpose, *(setting.flag() for setting in settings)]))
+        hint.purpose, hint.settings = purpose, settings
+        return hint
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.of, (self.purpose, self.settings)
+
+
+class Note(str):
+    """A line made of text and hints. An f-string would keep only the hints' flags."""
+
+    parts: tuple[str, ...]
+
+    def __new__(cls, *parts: str) -> Self:
+        note = str.__new__(cls, "".join(parts))
+        note.parts = parts
+        return note
+
+
 class Error(Exception):
-    """A run failed. The message says where and what; each hint is one way to fix it."""
+    """A run failed. The message says where and what; each hint is advice, or a `Hint`."""
 
     def __init__(self, message: str, *hints: str) -> None:
         super().__init__(message, *hints)
