@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_tfrecord.features.table import Table
 from beam_tfrecord.table import arrays
+from beam_tfrecord.table.columns import TypedColumns
 
 
-def one_row(table: Table) -> Table:
+def one_row(table: TypedColumns) -> TypedColumns:
     """A table like this one, with one row and no column."""
     batch = dataclasses.replace(table.batch, columns={}, rows=1, untyped=frozenset())
-    return Table(table.spec, table.types, batch)
+    return TypedColumns(table.spec, table.types, batch)
 
 
 class Row(NamedTuple):

@@ -16,12 +16,12 @@ from beam_tfrecord.features.plan import Plan, plan_of, read
 from beam_tfrecord.features.portioning import portions
 from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.features.spec import Spec
-from beam_tfrecord.features.table import Table
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.cells import casts
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.cells.casts import Cast
+from beam_tfrecord.table.columns import TypedColumns
 from beam_tfrecord.table.evidence import Types
 from beam_tfrecord.table.nested import Nested
 
@@ -48,7 +48,7 @@ class Built:
     surveyed: dict[tuple[str, str], Nested] = field(default_factory=dict)
 
 
-def _plain(recipe: Recipe, table: Table) -> pa.Array | None:
+def _plain(recipe: Recipe, table: TypedColumns) -> pa.Array | None:
     """A scalar that needs only its cast, if that goes well."""
     key, cast = recipe.resolved.sources[0], recipe.casts[0]
     if cast is None:
@@ -76,28 +76,35 @@ def _surveyed(recipe: Recipe, column: Nested) -> Nested:
 
 
 def _make(
-    name: str, recipe: Recipe, is_plain: bool, table: Table, fitted: Fitted | None
+    spec: Spec,
+    name: str,
+    recipe: Recipe,
+    is_plain: bool,
+    table: TypedColumns,
+    fitted: Fitted | None,
 ) -> tuple[pa.Array | Nested, list[Fault]]:
     """A feature or a key; or, if it is surveyed, the values that it is fitted on."""
     if is_plain and (array := _plain(recipe, table)) is not None:
         return array, []
-    making, resolved = Making(recipe, table), recipe.resolved
+    making, resolved = Making(spec, recipe, table), recipe.resolved
     parsed, is_fitted = making.items, resolved.feature.is_fitted and resolved.has_values
     if resolved.section == "keys":
         return _as_key(recipe, parsed.leaf), making.faults
     making.arrange()
     fit = fitted.of(resolved.section, name) if fitted and is_fitted else None
-    making.compute(fit, fitted is None and bool(table.spec.fitted))
+    making.compute(fit, fitted is None and bool(spec.fitted))
     made = _surveyed(recipe, parsed) if is_fitted and fitted is None else making.finish()
     return made, making.faults
 
 
-def _absent_row(plan: Plan, number: int, table: Table, fitted: Fitted | None) -> absent.Row | None:
+def _absent_row(
+    spec: Spec, plan: Plan, number: int, table: TypedColumns, fitted: Fitted | None
+) -> absent.Row | None:
     """None if the batch must make the feature itself."""
     name, recipe, is_plain = plan.recipes[number]
     if recipe.resolved.feature.read_file:  # A path is relative to the batch's own file.
         return None
-    made, faults = _make(name, recipe, is_plain, absent.one_row(table), fitted)
+    made, faults = _make(spec, name, recipe, is_plain, absent.one_row(table), fitted)
     row = None if isinstance(made, Nested) else made
     is_no_row = row is not None and not len(row)  # A list that is read as a key gives its values.
     return None if faults or is_no_row else absent.Row.of(row)
@@ -120,12 +127,15 @@ def build(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Buil
         if number not in present:
             known = plan.absent.get(number)
             if known is None or known[0] is not fitted:
-                known = plan.absent[number] = (fitted, _absent_row(plan, number, table, fitted))
+                known = plan.absent[number] = (
+                    fitted,
+                    _absent_row(spec, plan, number, table, fitted),
+                )
             if row := known[1]:
                 if row.values is not None:
                     made[section][name] = repeats.of(row)
                 continue
-        feature, own_faults = _make(name, recipe, is_plain, table, fitted)
+        feature, own_faults = _make(spec, name, recipe, is_plain, table, fitted)
         if isinstance(feature, Nested):
             surveyed[section, name] = feature
         else:

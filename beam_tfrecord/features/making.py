@@ -11,16 +11,16 @@ from beam_tfrecord.features import faults, values
 from beam_tfrecord.features.faults import Fault, Hints, Why
 from beam_tfrecord.features.ops import read_file, steps
 from beam_tfrecord.features.ops.fit import Fit
-from beam_tfrecord.features.reading import NUMBERS, TEXTS, TIMES
 from beam_tfrecord.features.recipe import Recipe
-from beam_tfrecord.features.spec import VALUES, flatten
-from beam_tfrecord.features.table import Table
+from beam_tfrecord.features.spec import VALUES, Spec, flatten
 from beam_tfrecord.table import arrays, nested
 from beam_tfrecord.table.arrays import Indexes, Mask
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.cells.casts import Cast
+from beam_tfrecord.table.columns import TypedColumns
 from beam_tfrecord.table.evidence import Evidence, Witness
 from beam_tfrecord.table.nested import Level, Nested
+from beam_tfrecord.table.readings import NUMBERS, TEXTS, TIMES
 
 _UNSETTLED = f.MAYBE | f.ORDERED  # Later rows can change the values of these.
 
@@ -33,7 +33,8 @@ class Making:
         faults: The bad rows so far, each under its first fault.
     """
 
-    def __init__(self, recipe: Recipe, table: Table) -> None:
+    def __init__(self, spec: Spec, recipe: Recipe, table: TypedColumns) -> None:
+        self._spec = spec
         self._recipe, self._table = recipe, table
         self._resolved, self._feature = recipe.resolved, recipe.resolved.feature
         self._steps: Level | None = None
@@ -43,7 +44,7 @@ class Making:
 
     def _open_spellings(self, key: str) -> int:
         """The forms whose reading neither the job nor an earlier run has fixed."""
-        csv, stored = self._table.spec.csv, self._table.types.stored.get(key)
+        csv, stored = self._spec.csv, self._table.types.stored.get(key)
         marks = 0 if csv.decimal or (stored and stored.decimal) else f.MARKS | f.ADDRESS
         return marks | (0 if csv.date_order or (stored and stored.date_order) else f.ORDERS)
 
@@ -97,7 +98,7 @@ class Making:
 
             def explain(at: int) -> tuple[str, Hints]:
                 value = arrays.value_at(cells.leaf, at)
-                return faults.misfit(table.spec, recipe, value, int(forms[at]), *facts)
+                return faults.misfit(self._spec, recipe, value, int(forms[at]), *facts)
 
             unsettled = (_UNSETTLED | cast.refused) & self._open_spellings(key)
             firm = not (forms[at] & np.uint32(unsettled)).any()
@@ -281,7 +282,7 @@ class Making:
 
     def read_files(self, contents: bool) -> None:
         names = self.items.leaf
-        root = read_file.Root(self._table.spec, self._resolved, self._table.batch.path)
+        root = read_file.Root(self._spec, self._resolved, self._table.batch.path)
         found = root.find_all(names, contents)
 
         def explain(at: int) -> tuple[str, Hints]:

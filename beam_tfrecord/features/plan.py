@@ -12,15 +12,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from beam_tfrecord.features.reading import TEXTS, Reading, marks_of, verdict_of
 from beam_tfrecord.features.recipe import Recipe, cast_of, recipe_of
-from beam_tfrecord.features.spec import Spec
-from beam_tfrecord.features.table import Table
+from beam_tfrecord.features.spec import Spec, flatten
+from beam_tfrecord.job.feature import Feature
 from beam_tfrecord.table.batch import Batch
+from beam_tfrecord.table.cells import casts
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.cells.casts import Cast
+from beam_tfrecord.table.columns import TypedColumns, Watched
 from beam_tfrecord.table.evidence import Types
 from beam_tfrecord.table.memo import FOR_ALL_WORKERS, by_identity
+from beam_tfrecord.table.readings import TEXTS, Reading, marks_of, verdict_of
 
 _MOST_REMEMBERED = 16
 
@@ -38,6 +40,7 @@ class _Links:
         self.features_of: dict[str, list[int]] = {key: [] for key in spec.sources}
         self.sources_of: dict[str, list[str]] = {}
         self.always: dict[str, None] = {}
+        self.meant_as_text = _meant_as_text(spec)
         self.latest = threading.local()
         for key, source in spec.sources.items():
             self.sources_of.setdefault(source.column, []).append(key)
@@ -48,6 +51,19 @@ class _Links:
                 is_filled = resolved.is_packed or resolved.feature.default is not None
                 if is_filled and key in self.variable:
                     self.always[key] = None
+
+
+def _meant_as_text(spec: Spec) -> frozenset[str]:
+    """The inferred sources of which a feature takes tokens, or has a word as its default."""
+
+    def is_text(feature: Feature) -> bool:
+        texts = flatten(feature.default)
+        return feature.takes_tokens or bool(
+            texts and casts.parse_texts(texts, Cast(f.WANT_FLOAT64)).found & f.TEXT
+        )
+
+    inferred = (each for _, each in spec.everything() if each.parse == "any")
+    return frozenset(key for each in inferred if is_text(each.feature) for key in each.sources)
 
 
 @by_identity(FOR_ALL_WORKERS)
@@ -62,7 +78,6 @@ class Plan:
     Attributes:
         marks: Those of `marks_of` that are not 0.
         recipes: With each one's name, and whether its values are only cast.
-        watched: For each source, whether it is listed, and the cast that gives its evidence.
         casts: For each source, those that apply to a whole column of scalars.
         absent: By a feature's number, what `build` has found it to be without its columns.
     """
@@ -72,7 +87,7 @@ class Plan:
     marks: dict[str, int]
     readings: dict[str, Reading]
     recipes: list[tuple[str, Recipe, bool]]
-    watched: dict[str, tuple[bool, Cast | None]]
+    watched: dict[str, Watched]
     casts: dict[str, list[Cast]]
     absent: dict[int, Any]
     _used: dict[tuple[str, ...], dict[str, Reading]] = field(default_factory=dict)
@@ -89,7 +104,7 @@ class Plan:
     def casts_in(self, batch: Batch) -> Iterator[tuple[str, Cast]]:
         return ((key, cast) for key in self.sources_in(batch) for cast in self.casts[key])
 
-    def used(self, table: Table) -> dict[str, Reading]:
+    def used(self, table: TypedColumns) -> dict[str, Reading]:
         """The readings that could still change, and that had an effect on a batch."""
         busy = tuple(
             key
@@ -153,8 +168,8 @@ def _revise(spec: Spec, plan: Plan, changed: list[str]) -> None:
     for key, own in casts.items():
         reading = plan.readings[key]
         first = next(iter(own), None) or cast_of(reading, f.WANT_INT64, spec.csv.thousands)
-        needs_evidence = _needs_evidence(spec, types, key, reading)
-        plan.watched[key] = (reading.listed, first if needs_evidence else None)
+        watching = first if _needs_evidence(spec, types, key, reading) else None
+        plan.watched[key] = Watched(reading.listed, watching, key in links.meant_as_text)
         plan.casts[key] = [cast for cast, is_scalar in own.items() if is_scalar]
 
 
@@ -176,9 +191,9 @@ def plan_of(spec: Spec, types: Types) -> Plan:
     return plan
 
 
-def read(spec: Spec, types: Types, batch: Batch) -> Table:
+def read(spec: Spec, types: Types, batch: Batch) -> TypedColumns:
     """The batch, with its evidence added to `types`."""
-    plan, table = plan_of(spec, types), Table(spec, types, batch)
+    plan, table = plan_of(spec, types), TypedColumns(spec, types, batch)
     table.prepare(plan.casts_in(batch))
     table.observe({key: plan.watched[key] for key in plan.sources_in(batch)})
     return table

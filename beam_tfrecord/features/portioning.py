@@ -14,12 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_tfrecord.features.ops import read_file
-from beam_tfrecord.features.spec import Resolved, Source, Spec, flatten
-from beam_tfrecord.features.table import Table
+from beam_tfrecord.features.spec import Resolved, Spec, flatten
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.batch import Batch, Within
+from beam_tfrecord.table.columns import TypedColumns
 from beam_tfrecord.table.evidence import Types
 from beam_tfrecord.table.memo import FOR_ALL_WORKERS, by_identity
+from beam_tfrecord.table.sources import Source
 
 SLICE_BYTES = 8 << 20  # Of defaults.
 _SLICE_BYTES_A_FEATURE = 1 << 15  # Each feature of a slice has a fixed cost.
@@ -86,7 +87,7 @@ class _Default(NamedTuple):
         size = self.list_bytes if depth > 1 else self.value_bytes if depth else 0
         return size > _SMALL_DEFAULT_BYTES
 
-    def bytes_inside(self, table: Table) -> arrays.Indexes:
+    def bytes_inside(self, table: TypedColumns) -> arrays.Indexes:
         """What it adds inside each row's list."""
         column, rows = table.column(self.source), table.batch.rows
         gaps = [(level.valid, depth) for depth, level in enumerate(column.levels) if depth]
@@ -117,7 +118,7 @@ def by_defaults(spec: Spec, batch: Batch) -> Iterator[Batch]:
     limit_bytes = max(SLICE_BYTES, _SLICE_BYTES_A_FEATURE * len(spec.sources))
     runs = []
     if inside or row_bytes * batch.rows > limit_bytes:
-        table, sizes = Table(spec, Types(), batch), np.full(batch.rows, row_bytes)
+        table, sizes = TypedColumns(spec, Types(), batch), np.full(batch.rows, row_bytes)
         runs = _runs(sum((default.bytes_inside(table) for default in inside), sizes), limit_bytes)
     if len(runs) < 2:
         yield batch

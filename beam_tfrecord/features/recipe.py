@@ -4,22 +4,22 @@ import functools
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from beam_tfrecord.features.reading import (
-    NUMBERS,
-    TEXTS,
-    TIMES,
-    Reading,
-    Rules,
-    join_kinds,
-    judge,
-    refused_forms,
-)
 from beam_tfrecord.features.spec import Resolved, Spec, flatten
 from beam_tfrecord.job.feature import TimeUnit
 from beam_tfrecord.table.cells import casts as cells
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.cells import times
 from beam_tfrecord.table.cells.casts import Cast
+from beam_tfrecord.table.readings import (
+    NUMBERS,
+    TEXTS,
+    TIMES,
+    Reading,
+    Spelling,
+    join_kinds,
+    judge,
+    refused_forms,
+)
 
 _ORDERS = {order: number for number, order in enumerate(f.NOT_ORDER)}
 _OTHER_TIMES = {
@@ -69,7 +69,7 @@ def _kind_of_texts(texts: tuple[str, ...], column_kind: str, order: str | None) 
         found &= ~f.REAL  # 0.0 does not make a column of integers float.
     if column_kind in NUMBERS and found & f.BOOL:
         found = found & ~f.BOOL | f.TYPED_BOOL
-    kind = judge(found & ~f.MISFIT, ("any",), Rules(".", None, order)).whole.kind or "empty"
+    kind = judge(found & ~f.MISFIT, ("any",), Spelling(".", None, order)).whole.kind or "empty"
     if found & f.NA:  # As a default, NaN is a float, and NA is text.
         is_nan = all(text.lower() == "nan" for text in texts)
         return "float" if is_nan else "text"

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -18,35 +18,15 @@ from beam_tfrecord.job.model import Csv, Job
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.cells import casts, times
 from beam_tfrecord.table.leaves import shares_lists
+from beam_tfrecord.table.sources import Parse, Source
 
 Section = Literal["features", "feature_lists", "keys"]
-# What a column is parsed as. "any" is inferred, and "number" inferred among numbers and times.
-Parse = Literal["any", "number", "int64", "float", "bytes", "time", "epoch", "strptime"]
 Route = Literal["feature", "set", "none"]  # The flag that can change a feature.
 
 _IN_A_NEW_DATASET = "an append cannot do that; convert all input anew, with"
 _FIT_SETTINGS = {"clip", "time"}
 _SPELLING = {"decimal", "thousands", "date_order", "null_values"}
 VALUES = -1  # The `part` that holds the values of a list of lists.
-
-
-class Source(NamedTuple):
-    """A column, or the elements that its cells are split into. Each source has one type.
-
-    Attributes:
-        depth: Of the column's own lists.
-        brackets: Its cells are lists in brackets, of this shape.
-        uses: All that it is parsed as.
-        may_be_listed: Its cells decide whether they are lists in brackets.
-    """
-
-    column: str
-    depth: int = 0
-    untyped: bool = False
-    separator: str | None = None
-    brackets: tuple[int, ...] | None = None
-    uses: tuple[Parse, ...] = ()
-    may_be_listed: bool = False
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def typed(spec: Spec, types: Types, batch: Batch) -> tuple[pa.RecordBatch, list[
     """`spec` is from `of_columns`. Settled types give every batch the same schema."""
     table, columns, faults = read(spec, types, batch), {}, []
     for name, recipe, _ in plan_of(spec, types).recipes:
-        making = Making(recipe, table)
+        making = Making(spec, recipe, table)
         columns[name] = making.items.holding(_natural(recipe, types, making.items.leaf)).to_arrow()
         faults += making.faults
     return pa.record_batch(list(columns.values()), names=list(columns)), faults

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord.errors import JobError, show
-from beam_tfrecord.features.reading import TIMES
 from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.job.feature import Time
 from beam_tfrecord.table import arrays
@@ -15,6 +14,7 @@ from beam_tfrecord.table.arrays import Mask
 from beam_tfrecord.table.cells import casts, times
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.cells.casts import Cast, Parsed
+from beam_tfrecord.table.readings import TIMES
 
 _ENCODED = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())}
 

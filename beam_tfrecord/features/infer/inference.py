@@ -9,7 +9,12 @@ from beam_tfrecord.features import plan, values
 from beam_tfrecord.features.infer import report
 from beam_tfrecord.features.infer.pin import stated, zone_of
 from beam_tfrecord.features.ops import steps
-from beam_tfrecord.features.reading import (
+from beam_tfrecord.features.recipe import Recipe, column_kind, given_texts
+from beam_tfrecord.features.spec import Resolved, Spec, flatten
+from beam_tfrecord.table.batch import Batch
+from beam_tfrecord.table.cells import forms as f
+from beam_tfrecord.table.evidence import Stored, Types
+from beam_tfrecord.table.readings import (
     KINDS,
     TEXTS,
     TIMES,
@@ -18,11 +23,7 @@ from beam_tfrecord.features.reading import (
     possible_orders,
     verdicts,
 )
-from beam_tfrecord.features.recipe import Recipe, column_kind, given_texts
-from beam_tfrecord.features.spec import Resolved, Source, Spec, flatten
-from beam_tfrecord.table.batch import Batch
-from beam_tfrecord.table.cells import forms as f
-from beam_tfrecord.table.evidence import Stored, Types
+from beam_tfrecord.table.sources import Source
 
 __all__ = ["Settled", "Types", "check", "from_json", "observe", "readings", "settle", "to_json"]
 

@@ -5,13 +5,13 @@ from typing import Any
 from beam_tfrecord.features.description import FeatureInfo
 from beam_tfrecord.features.ops import steps
 from beam_tfrecord.features.ops.fit import Fit, Fitted
-from beam_tfrecord.features.reading import TEXTS, TIMES, Reading, Verdict, is_parsed, verdicts
 from beam_tfrecord.features.recipe import Recipe, kind_of, recipe_of
 from beam_tfrecord.features.spec import VALUES, Resolved, Spec
 from beam_tfrecord.job.feature import Feature, Time
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.evidence import Types
+from beam_tfrecord.table.readings import TEXTS, TIMES, Reading, Verdict, is_parsed, verdicts
 
 _MEANINGS = {"text": "text", "bool": "bool", "uint": "uint64"} | {kind: kind for kind in TIMES}
 

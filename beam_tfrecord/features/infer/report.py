@@ -8,7 +8,11 @@ from beam_tfrecord import storage
 from beam_tfrecord.errors import set_flag, show, show_some
 from beam_tfrecord.features.faults import may_be_marker
 from beam_tfrecord.features.plan import plan_of
-from beam_tfrecord.features.reading import (
+from beam_tfrecord.features.recipe import Recipe
+from beam_tfrecord.features.spec import Spec, flatten
+from beam_tfrecord.table.cells import forms as f
+from beam_tfrecord.table.evidence import Evidence, Types, Witness
+from beam_tfrecord.table.readings import (
     TEXTS,
     TIMES,
     Verdict,
@@ -17,10 +21,6 @@ from beam_tfrecord.features.reading import (
     refused_forms,
     verdicts,
 )
-from beam_tfrecord.features.recipe import Recipe
-from beam_tfrecord.features.spec import Spec, flatten
-from beam_tfrecord.table.cells import forms as f
-from beam_tfrecord.table.evidence import Evidence, Types, Witness
 
 NOUNS = {
     "bool": "booleans",

@@ -14,9 +14,9 @@ import pyarrow as pa
 from beam_tfrecord import storage
 from beam_tfrecord.features.faults import size_hint
 from beam_tfrecord.features.spec import Resolved, Spec
-from beam_tfrecord.features.table import Table
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.batch import Batch
+from beam_tfrecord.table.columns import TypedColumns
 from beam_tfrecord.table.evidence import Types
 
 Result = TypeVar("Result")
@@ -120,7 +120,7 @@ def _in_parallel(
 
 def row_sizes(spec: Spec, batch: Batch) -> arrays.Indexes:
     """The bytes of the files that each row names."""
-    table, sizes = Table(spec, Types(), batch), np.zeros(batch.rows, np.int64)
+    table, sizes = TypedColumns(spec, Types(), batch), np.zeros(batch.rows, np.int64)
     for _, resolved in spec.everything():
         if not resolved.feature.read_file or not resolved.has_values:
             continue

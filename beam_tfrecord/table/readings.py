@@ -4,10 +4,10 @@ import functools
 import operator
 from typing import Literal, NamedTuple
 
-from beam_tfrecord.features.spec import Parse, Spec
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.evidence import Evidence, Stored, Types
 from beam_tfrecord.table.memo import FOR_ALL_WORKERS, by_identity
+from beam_tfrecord.table.sources import Parse, Sources
 
 NUMBERS = ("bool", "int", "uint", "float")
 TIMES = ("date", "timestamp", "time", "duration")
@@ -50,7 +50,7 @@ class Verdict(NamedTuple):
     forms: int
 
 
-class Rules(NamedTuple):
+class Spelling(NamedTuple):
     """What the job says, and the union of the forms in the table's numbers."""
 
     decimal: str | None
@@ -75,7 +75,7 @@ def _may_be_stray(forms: int, decimal: str) -> bool:
     return bool(forms & maybe) and ((semicolons and commas) or not (is_usual or forms & grouped))
 
 
-def _decimal(forms: int, rules: Rules) -> tuple[str, Basis]:
+def _decimal(forms: int, rules: Spelling) -> tuple[str, Basis]:
     if given := rules.decimal or {",": ".", ".": ","}.get(rules.thousands or ""):
         return given, "job"
     if not forms & f.MARKS:
@@ -101,7 +101,7 @@ def possible_orders(forms: int) -> list[str]:
     return [order for order, form in f.NOT_ORDER.items() if not forms & form]
 
 
-def _order(forms: int, rules: Rules) -> tuple[str | None, Basis]:
+def _order(forms: int, rules: Spelling) -> tuple[str | None, Basis]:
     if rules.order:
         return rules.order, "job"
     if not forms & f.ORDERS:
@@ -187,7 +187,7 @@ def _as_stored(found: Reading, stored: Stored) -> Reading:
 
 @functools.lru_cache(4096)
 def judge(
-    forms: int, uses: tuple[Parse, ...], rules: Rules, stored: Stored | None = None
+    forms: int, uses: tuple[Parse, ...], rules: Spelling, stored: Stored | None = None
 ) -> Verdict:
     if stored:
         rules = rules._replace(
@@ -218,13 +218,13 @@ def _stored_forms(stored: Stored | None) -> int:
     return {".": f.POINT, ",": f.COMMA}.get((stored and stored.decimal) or "", 0)
 
 
-def verdict_of(spec: Spec, types: Types, key: str, table: int) -> Verdict:
+def verdict_of(spec: Sources, types: Types, key: str, table: int) -> Verdict:
     """`table` is the union of all sources' `marks_of`."""
-    rules = Rules(spec.csv.decimal, spec.csv.thousands, spec.csv.date_order, table)
+    rules = Spelling(spec.csv.decimal, spec.csv.thousands, spec.csv.date_order, table)
     return judge(_forms(types.of(key)), spec.sources[key].uses, rules, types.stored.get(key))
 
 
-def marks_of(spec: Spec, types: Types, key: str) -> int:
+def marks_of(spec: Sources, types: Types, key: str) -> int:
     """What a source, judged by itself, tells the others about the table's decimal mark."""
     forms = _forms(types.of(key))
     marks = forms & (f.POINT_STYLE | f.COMMA_STYLE) if _style(forms) else 0
@@ -233,7 +233,7 @@ def marks_of(spec: Spec, types: Types, key: str) -> int:
 
 
 @by_identity(FOR_ALL_WORKERS)
-def verdicts(spec: Spec, types: Types) -> dict[str, Verdict]:
+def verdicts(spec: Sources, types: Types) -> dict[str, Verdict]:
     """Judges each source by itself, and then with the help of those that are not text."""
     table = functools.reduce(operator.or_, (marks_of(spec, types, key) for key in spec.sources), 0)
     return {key: verdict_of(spec, types, key, table) for key in spec.sources}

@@ -2,22 +2,21 @@
 
 import functools
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, show
-from beam_tfrecord.features.spec import Source, Spec, flatten
-from beam_tfrecord.job.feature import Feature
 from beam_tfrecord.table import arrays, lists, nested
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.cells import casts as cells
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.cells.casts import Cast, Parsed
 from beam_tfrecord.table.evidence import Evidence, Types, Witness
-from beam_tfrecord.table.memo import FOR_ALL_WORKERS, by_identity
 from beam_tfrecord.table.nested import Nested
+from beam_tfrecord.table.sources import Source, Sources
 
 _STRING = pa.string().id
 _DOUBLE = pa.float64().id
@@ -30,24 +29,34 @@ _DELIMITERS = {";": f.SEMICOLONS, ",": f.COMMAS}
 _LONGEST_WITNESS = 100
 
 
-@by_identity(FOR_ALL_WORKERS)
-def _meant_as_text(spec: Spec) -> frozenset[str]:
-    """The inferred sources of which a feature takes tokens, or has a word as its default."""
+class Watched(NamedTuple):
+    """How a source gives its evidence.
 
-    def is_text(feature: Feature) -> bool:
-        texts = flatten(feature.default)
-        return feature.takes_tokens or bool(
-            texts and cells.parse_texts(texts, Cast(f.WANT_FLOAT64)).found & f.TEXT
-        )
+    Attributes:
+        listed: Its cells are lists in brackets.
+        cast: None if its type is all that can be learnt of it.
+        meant_as_text: A feature takes tokens of it, or has a word as its default.
+    """
 
-    inferred = (each for _, each in spec.everything() if each.parse == "any")
-    return frozenset(key for each in inferred if is_text(each.feature) for key in each.sources)
+    listed: bool
+    cast: Cast | None
+    meant_as_text: bool
 
 
-class Table:
-    """The sources of one batch."""
+def _is_blank_text(leaf: pa.Array) -> bool:
+    """Whether these are floats only in name: pandas has text that is all missing as NaN."""
+    is_float = pa.types.is_floating(leaf.type)
+    return bool(is_float and np.isnan(arrays.to_numpy(leaf.drop_null())).all())
 
-    def __init__(self, spec: Spec, types: Types, batch: Batch) -> None:
+
+class TypedColumns:
+    """The sources of one batch. Each is parsed when first asked for; dictionaries stay such.
+
+    Attributes:
+        types: The evidence so far, to which `observe` and `remark` add.
+    """
+
+    def __init__(self, spec: Sources, types: Types, batch: Batch) -> None:
         self.spec, self.types, self.batch = spec, types, batch
         self._columns: dict[tuple[str, bool, bool], Nested] = {}
         self._parsed: dict[tuple[str, bool, Cast], Parsed] = {}
@@ -150,16 +159,10 @@ class Table:
         delimiter = self.batch.delimiter if parsed.found & f.MARKS else None
         return parsed.found & ~_NOT_EVIDENCE | _DELIMITERS.get(delimiter or "", 0)
 
-    def _is_blank_text(self, key: str, leaf: pa.Array) -> bool:
-        """Whether these are floats only in name: pandas has text that is all missing as NaN."""
-        if not pa.types.is_floating(leaf.type) or key not in _meant_as_text(self.spec):
-            return False
-        return bool(np.isnan(arrays.to_numpy(leaf.drop_null())).all())
-
-    def _examine(self, key: str, listed: bool, cast: Cast | None) -> Evidence | None:
+    def _examine(self, key: str, listed: bool, cast: Cast | None, as_text: bool) -> Evidence | None:
         """What a source adds to the evidence, if anything."""
         known, leaf = self.types.of(key), self.column(key, listed, cast is not None).leaf
-        if self._is_blank_text(key, leaf):
+        if as_text and _is_blank_text(leaf):
             return None
         promised = cells.type_forms(leaf.type) or 0
         if promised == f.STRING and (listed or self.is_untyped(key)):
@@ -202,11 +205,11 @@ class Table:
         parsed = self._parsed.get((key, listed, cast))
         return parsed is not None and not self._evidence(parsed) & ~known.forms
 
-    def observe(self, watched: Mapping[str, tuple[bool, Cast | None]]) -> Types:
-        """Adds this batch to the evidence. `watched` is as in `Plan`."""
+    def observe(self, watched: Mapping[str, Watched]) -> None:
+        """Adds this batch to the evidence."""
         found: dict[str, Evidence] = {}
         columns = self.batch.columns
-        for key, (listed, cast) in watched.items():
+        for key, (listed, cast, as_text) in watched.items():
             if key in columns and self._adds_nothing(key, listed, cast):
                 continue
             source = self.spec.sources[key]
@@ -215,12 +218,11 @@ class Table:
             if source.may_be_listed and self._starts_lists(key):
                 first = arrays.value_at(self.column(key).leaf.drop_null(), 0)
                 witness = Witness(f.LISTED, str(first)[:_LONGEST_WITNESS], self.batch.path)
-                elements = self._examine(key, True, cast) or Evidence()
+                elements = self._examine(key, True, cast, as_text) or Evidence()
                 found[key] = Evidence(f.LISTED, witnesses=(witness,)).join(elements)
-            elif evidence := self._examine(key, listed, cast):
+            elif evidence := self._examine(key, listed, cast, as_text):
                 found[key] = evidence
         self.remark(found)
-        return self.types
 
     def remark(self, found: dict[str, Evidence]) -> None:
         if found:

@@ -1,0 +1,37 @@
+"""What a job reads of a table, and as what. It is all that this folder knows of features."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, Protocol
+
+from beam_tfrecord.job.model import Csv
+
+# What a column is parsed as. "any" is inferred, and "number" inferred among numbers and times.
+Parse = Literal["any", "number", "int64", "float", "bytes", "time", "epoch", "strptime"]
+
+
+class Source(NamedTuple):
+    """A column, or the elements that its cells are split into. Each source has one type.
+
+    Attributes:
+        depth: Of the column's own lists.
+        brackets: Its cells are lists in brackets, of this shape.
+        uses: All that it is parsed as.
+        may_be_listed: Its cells decide whether they are lists in brackets.
+    """
+
+    column: str
+    depth: int = 0
+    untyped: bool = False
+    separator: str | None = None
+    brackets: tuple[int, ...] | None = None
+    uses: tuple[Parse, ...] = ()
+    may_be_listed: bool = False
+
+
+class Sources(Protocol):
+    """Each source by its key, and how values are spelled. A `Spec` is one."""
+
+    @property
+    def sources(self) -> Mapping[str, Source]: ...
+    @property
+    def csv(self) -> Csv: ...
