@@ -5,15 +5,16 @@ import logging
 import os
 from typing import Any
 
+from beam_tfrecord import pipeline
 from beam_tfrecord.codec import backend
 from beam_tfrecord.dataset import commit, manifest
 from beam_tfrecord.dataset.read.reader import Dataset
 from beam_tfrecord.errors import JobError, from_os_error
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.pipeline.quiet import import_beam
 from beam_tfrecord.plan import handover
 from beam_tfrecord.plan.planner import output_of
+from beam_tfrecord.run import lifecycle
 from beam_tfrecord.run.progress import Watch
 
 _LOG = logging.getLogger("beam_tfrecord")
@@ -69,19 +70,14 @@ def convert(
     draft = Draft(job if job is None or isinstance(job, Job) else Job.load(job))
     whole = draft.update({"paths": () if is_table else input, "path": output, **settings}).finish()
     folder = output_of(whole)
-    hand_over = functools.partial(handover.stage_table, whole, input) if is_table else None
-    import_beam()
-    from beam_tfrecord.pipeline import launch, runners
-
-    if isinstance(options, list | tuple):
-        options = runners.parse_options(options)
+    stage_rows = functools.partial(handover.stage_table, whole, input) if is_table else None
     for line in backend.warnings():
         _LOG.warning(line)
     try:
-        skipped, fingerprint = launch.convert(
-            whole, launch.Launch(options, workers, Watch(), _LOG.info), hand_over
-        )
-        stored = None if skipped == launch.ONLY_BUILT else manifest.load(folder)
+        with pipeline.open_driver(options, workers) as driver:
+            listener = lifecycle.Listener(Watch(), _LOG.info)
+            skipped, fingerprint = lifecycle.convert(whole, driver, listener, stage_rows)
+        stored = None if skipped == lifecycle.ONLY_BUILT else manifest.load(folder)
     except OSError as error:
         raise from_os_error(error) from error
     if stored is None:

@@ -1,3 +1,4 @@
+import contextlib
 import shlex
 import sys
 from pathlib import Path
@@ -6,8 +7,10 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
+from beam_tfrecord import pipeline
 from beam_tfrecord.cli.main import main
 from beam_tfrecord.codec import backend
+from beam_tfrecord.run.serial import SerialDriver
 
 settings.register_profile(
     "seeded",
@@ -34,6 +37,33 @@ def keep_to_loopback(event, arguments):
 sys.addaudithook(keep_to_loopback)
 
 PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+ON_BEAM = {"pipeline", "cloud", "end_to_end"}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def serial_driver(request):
+    """Runs `convert` and `infer` with no Beam, unless they are given Beam's options or workers.
+
+    The folders in `ON_BEAM`, and tests with the fixture `on_beam`, keep the real engine.
+    """
+    real = pipeline.open_driver
+
+    def open_driver(options, workers):
+        if options is None and workers in (None, 1):
+            return contextlib.nullcontext(SerialDriver())
+        return real(options, workers)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.parent.name not in ON_BEAM:
+            patch.setattr(pipeline, "open_driver", open_driver)
+        yield real
+
+
+@pytest.fixture
+def on_beam(serial_driver, monkeypatch):
+    monkeypatch.setattr(pipeline, "open_driver", serial_driver)
 
 
 @pytest.fixture(scope="session")

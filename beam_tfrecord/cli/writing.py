@@ -5,12 +5,14 @@ import json
 import time
 from typing import TYPE_CHECKING, Any
 
+from beam_tfrecord import pipeline
 from beam_tfrecord.cli import interrupts
 from beam_tfrecord.cli.output import is_utf8
 from beam_tfrecord.errors import JobError, refuse_unless_utf8, show
 
 if TYPE_CHECKING:
     from beam_tfrecord.job.model import Job
+    from beam_tfrecord.run.lifecycle import Listener
     from beam_tfrecord.run.model import Remarks
 
 _BEAM_FLAGS = "Beam's own options pass through, such as --runner=DataflowRunner --project=..."
@@ -112,20 +114,14 @@ def _job(arguments: argparse.Namespace) -> "Job":
     return draft.finish()
 
 
-def _launch(arguments: argparse.Namespace) -> Any:
+def _listener() -> "Listener":
     from beam_tfrecord.cli import summary
     from beam_tfrecord.codec import backend
-    from beam_tfrecord.pipeline.quiet import import_beam
+    from beam_tfrecord.run.lifecycle import Listener
     from beam_tfrecord.run.progress import Watch
 
     summary.tell("warning", backend.warnings())
-    import_beam()
-    from beam_tfrecord.pipeline.launch import Launch
-
-    def announce(line: str) -> None:
-        summary.tell("note", [line])
-
-    return Launch(arguments.beam_options, arguments.workers, Watch(), announce)
+    return Listener(Watch(), lambda line: summary.tell("note", [line]))
 
 
 def _convert(arguments: argparse.Namespace) -> int:
@@ -144,17 +140,20 @@ def _convert(arguments: argparse.Namespace) -> int:
     if arguments.plan:
         report = summary.of_plan(job)
     else:
-        launch = _launch(arguments)._replace(remark=remark)
-        from beam_tfrecord.pipeline.launch import ONLY_BUILT, convert
+        listener = _listener()._replace(remark=remark)
+        from beam_tfrecord.run.lifecycle import ONLY_BUILT, convert
 
         interrupts.say_instead("interrupted; the same command goes on from here")
-        with progress.shown(launch.watch):
-            skipped, fingerprint = convert(job, launch)
+        with (
+            pipeline.open_driver(arguments.beam_options, arguments.workers) as driver,
+            progress.shown(listener.progress),
+        ):
+            skipped, fingerprint = convert(job, driver, listener)
         seconds = time.monotonic() - started
         if skipped == ONLY_BUILT:
             report = summary.of_nothing(job, "built", skipped)
         else:
-            report = summary.of_run(job, skipped, fingerprint, seconds, launch.watch.reused)
+            report = summary.of_run(job, skipped, fingerprint, seconds, listener.progress.reused)
     summary.tell("note", report.facts.get("notes", ()))
     summary.tell("warning", report.facts.get("warnings", ()))
     for remarks in told:
@@ -168,13 +167,16 @@ def _infer(arguments: argparse.Namespace) -> int:
     inputs = [path for own in job.input.paths_by_split().values() for path in own]
     for path in filter(None, [*inputs, job.output.path, job.fitted_from]):
         refuse_unless_utf8(path, "a job file cannot hold it")
-    launch = _launch(arguments)
+    listener = _listener()
     from beam_tfrecord.cli import progress, summary
     from beam_tfrecord.job.render import to_yaml
-    from beam_tfrecord.pipeline.launch import infer
+    from beam_tfrecord.run.lifecycle import infer
 
-    with progress.shown(launch.watch):
-        found = infer(job, launch)
+    with (
+        pipeline.open_driver(arguments.beam_options, arguments.workers) as driver,
+        progress.shown(listener.progress),
+    ):
+        found = infer(job, driver, listener)
     summary.tell("note", found.notes)
     summary.tell("warning", found.warnings)
     print(to_yaml(found.job, only_ascii=not is_utf8()), end="")

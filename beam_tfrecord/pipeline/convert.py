@@ -13,16 +13,10 @@ from beam_tfrecord.pipeline.bad_rows import HandlesBadRows
 from beam_tfrecord.plan import later
 from beam_tfrecord.plan.planner import NothingToDo, output_of, plan_conversion
 from beam_tfrecord.run.driver import Baton
+from beam_tfrecord.run.lifecycle import paths_of
 from beam_tfrecord.run.model import Plan, Site
 from beam_tfrecord.run.passes import steps
 from beam_tfrecord.storage.staged import Parcel
-
-
-def paths_of(job: Job) -> list[str]:
-    """The paths that workers must reach."""
-    roots = [feature.read_file.root for feature in job.all_features() if feature.read_file]
-    inputs = [path for paths in job.input.paths_by_split().values() for path in paths]
-    return [*inputs, *filter(None, [job.output.path, *roots])]
 
 
 @beam.typehints.with_output_types(str)

@@ -20,9 +20,9 @@ from beam_tfrecord.features import typed
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.pipeline import reporting, runners, stages
 from beam_tfrecord.pipeline.bad_rows import HandlesBadRows, passed_on
-from beam_tfrecord.pipeline.convert import paths_of
 from beam_tfrecord.plan.planner import plan_scan
 from beam_tfrecord.run import driver
+from beam_tfrecord.run.lifecycle import paths_of
 from beam_tfrecord.run.model import Plan
 from beam_tfrecord.run.passes import scan, steps
 from beam_tfrecord.run.passes.settle import Progress

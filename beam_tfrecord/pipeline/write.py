@@ -13,9 +13,9 @@ from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import reporting, runners, stages
 from beam_tfrecord.pipeline.bad_rows import HandlesBadRows, passed_on
-from beam_tfrecord.pipeline.convert import paths_of
 from beam_tfrecord.plan import handover, stager
 from beam_tfrecord.run import driver
+from beam_tfrecord.run.lifecycle import paths_of
 from beam_tfrecord.serving import RowEncoder
 from beam_tfrecord.table.memory import rows
 

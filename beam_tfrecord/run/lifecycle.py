@@ -1,0 +1,115 @@
+"""A job from start to end: the lock, the plan, the passes on some driver, and clearing up."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, Protocol
+
+import pyarrow as pa
+
+from beam_tfrecord.dataset import commit, journal, run_folders
+from beam_tfrecord.dataset.lock import locked
+from beam_tfrecord.errors import DataError, JobError
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.plan.planner import Handed, NothingToDo, output_of, plan_conversion, plan_scan
+from beam_tfrecord.run.model import Plan, Remarks
+from beam_tfrecord.run.passes import scan
+from beam_tfrecord.run.progress import Watch
+
+ONLY_BUILT = "was not written: the job was built, and not run"
+
+
+class Listener(NamedTuple):
+    """Who hears of a run. `announce` gets the lines that cannot wait for the summary."""
+
+    progress: Watch
+    announce: Callable[[str], None]
+    remark: Callable[[Remarks], None] = Remarks.log
+
+
+class Driver(Protocol):
+    """What runs the passes of a plan: a Beam pipeline, or a loop."""
+
+    builds_only: bool  # A dry run or a template: nothing will run.
+
+    def check_paths(self, paths: Iterable[str]) -> None:
+        """Fails on a path that the workers could not reach."""
+
+    def scratch(self) -> contextlib.AbstractContextManager[str]:
+        """A folder that the workers can reach, for a run that has no output."""
+
+    def run(self, plan: Plan, listener: Listener) -> None: ...
+
+
+class Ended(NamedTuple):
+    """Why no run was made; or else the fingerprint by which the manifest knows the run."""
+
+    skipped: str | None
+    fingerprint: str = ""
+
+
+def paths_of(job: Job) -> list[str]:
+    """The paths that workers must reach."""
+    roots = [feature.read_file.root for feature in job.all_features() if feature.read_file]
+    inputs = [path for paths in job.input.paths_by_split().values() for path in paths]
+    return [*inputs, *filter(None, [job.output.path, *roots])]
+
+
+def _run(plan: Plan, driver: Driver, listener: Listener) -> None:
+    pa.default_memory_pool().release_unused()  # Or the samples' memory would stay beside the run's.
+    driver.run(plan, listener)
+
+
+@contextlib.contextmanager
+def _discarding(output: str, folders: Callable[[], Iterable[str]]) -> Iterator[None]:
+    """Keeps a failed run's work only if the same command could go on from it."""
+    try:
+        yield
+    except (DataError, JobError):
+        with contextlib.suppress(OSError, DataError):
+            commit.clear(output, folders())
+        raise
+
+
+def _recover(job: Job, listener: Listener, has_table: bool) -> None:
+    output, mode = output_of(job), job.output.mode
+    is_made = journal.recover(output, replacing=mode == "overwrite")
+    if is_made and has_table and mode == "append":
+        raise commit.may_be_in_already(output)
+    if is_made:
+        listener.announce("finished the commit of an earlier run")
+    elif is_made is not None:
+        listener.announce("gave up the commit of an earlier run, which had changed nothing yet")
+
+
+def convert(
+    job: Job, driver: Driver, listener: Listener, stage_rows: Callable[[str], Handed] | None = None
+) -> Ended:
+    """Converts, if there is anything to do. `stage_rows` stores a table in the given folder."""
+    output = output_of(job)
+    driver.check_paths(paths_of(job))
+    with locked(output) as has_lock:
+        if driver.builds_only:
+            commit.refuse_pending(output, "a real run finishes it")
+        else:
+            _recover(job, listener, stage_rows is not None)
+        folder = run_folders.new(output, has_lock=has_lock)
+        with _discarding(output, lambda: [folder] if stage_rows else []):
+            plan = plan_conversion(job, stage_rows(folder) if stage_rows else None, has_lock)
+        in_use = [folder, *(() if isinstance(plan, NothingToDo) else plan.site.adopted)]
+        if has_lock and not driver.builds_only:
+            commit.clear(output, run_folders.dead(output, has_lock, keep=in_use))
+        listener.remark(plan.remarks)
+        if isinstance(plan, NothingToDo):
+            return Ended(plan.reason)
+        own = str(plan.site.staging)
+        with _discarding(output, lambda: [own, *run_folders.dead(output, has_lock)]):
+            _run(plan, driver, listener)
+    return Ended(ONLY_BUILT if driver.builds_only else None, plan.site.fingerprint)
+
+
+def infer(job: Job, driver: Driver, listener: Listener) -> scan.Inferred:
+    """Reads every row, and returns the job that pins what was found."""
+    driver.check_paths(path for path in paths_of(job) if path != job.output.path)
+    with driver.scratch() as folder:
+        _run(plan_scan(job, folder), driver, listener)
+        return scan.inferred(folder)
