@@ -3,13 +3,13 @@
 import collections
 import fnmatch
 import logging
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from beam_tfrecord.codec.encode import encode
-from beam_tfrecord.errors import JobError, printable, show, show_some, suggest
+from beam_tfrecord.errors import JobError, printable, show, suggest
 from beam_tfrecord.features.build import Fault, build, portions
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.inference import Types
@@ -21,12 +21,11 @@ from beam_tfrecord.job.feature import Feature
 from beam_tfrecord.job.model import Csv, Input, Job
 from beam_tfrecord.run.batches import PORTION_BYTES, oversize_faults, select
 from beam_tfrecord.run.rejects import good_rows
-from beam_tfrecord.table import arrays, lists, nested
+from beam_tfrecord.table import arrays, leaves, lists, nested
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.cells import casts
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.cells.casts import Cast
-from beam_tfrecord.table.leaves import MOST_DEPTH
 from beam_tfrecord.table.memory import python_values, rows, schemas
 
 _MOST_WARNINGS = 20
@@ -72,28 +71,68 @@ def _refuse_packed_globs(job: Job) -> None:
             )
 
 
-def _refuse_defaults_of_parts(spec: Spec) -> None:
-    """None does not tell that it stands for a struct or for lists of lists, and so which features
-    its default is for."""
-    for name, made in spec.features.items():
-        if made.part is not None and flatten(made.feature.default):
-            raise JobError(
-                f"{made.title} is a list of lists, so a missing one would put its default under "
-                f"another name than {show(name)}",
-                "give it a shape, or use WriteToDataset, which sees all rows first",
-            )
+class _Defaults:
+    """Learns from other rows which fields a default is for: None and an absent key do not tell."""
+
+    def __init__(self, job: Job) -> None:
+        entries = (*(job.features or {}).items(), *(job.feature_lists or {}).items())
+        filled = {each.column or name for name, each in entries if each.default is not None}
+        self._globs = set(filter(is_glob, filled))
+        self._names = filled - self._globs
+        self._remembered = pa.struct([])
+        self._taken_for_plain: set[str] = set()
+
+    def _is_part(self, leaf: leaves.Leaf) -> bool:
+        """Whether it is a field of a struct that has a default, or such a list of lists."""
+        named = self._names.intersection(with_parents(leaf.name))
+        return bool(named if leaves.list_depth(leaf.type) > 1 else named - {leaf.name})
+
+    def _is_matched(self, leaf: leaves.Leaf) -> bool:
+        return any(fnmatch.fnmatchcase(leaf.name, glob) for glob in self._globs)
+
+    def fields(self, batches: Iterable[rows.Rows]) -> pa.StructType:
+        """Those that each row gets: all parts seen so far, and what patterns match in these."""
+        matched = pa.struct([])
+        for own in batches if self._names or self._globs else ():
+            row = pa.struct(own.batch.schema)
+            self._remembered = schemas.completed(_having(row, self._is_part), self._remembered)
+            if own.elements:
+                matched = schemas.completed(matched, _having(row, self._is_matched))
+        return schemas.completed(matched, self._remembered)
+
+    def check(self, spec: Spec, batch: Batch) -> None:
+        """Raises on the first parts of a column whose default has gone under its own name."""
+        for name, made in spec.everything() if self._names else ():
+            column, default = made.columns[0], made.feature.default
+            named = self._names.intersection(with_parents(column))
+            if default is None or made.is_packed or not named:
+                continue
+            wholes = named.difference(spec.columns)
+            if made.part is not None and flatten(default):
+                wholes.add(column)
+            if early := wholes & self._taken_for_plain:
+                raise JobError(
+                    f"{show(min(early))} has parts, such as {show(name)}, but its default was "
+                    "needed for a batch of nothing but None, before any row had shown their names",
+                    "name the fields of a struct, and give a list of lists a shape",
+                    "or use WriteToDataset, which sees all rows first",
+                )
+            if made.part is None and _is_only_missing(batch.columns.get(column)):
+                self._taken_for_plain.add(column)
 
 
-def _refuse_defaults_of_structs(job: Job, columns: Collection[str]) -> None:
-    for name, feature in (job.features or {}).items():
-        struct = feature.column or name
-        inner = [column for column in columns if column.startswith(f"{struct}.")]
-        if feature.default is not None and inner and struct not in columns:
-            raise JobError(
-                f"the feature {show(name)} is a struct, and a row that lacks it does not tell "
-                "which fields its default is for",
-                f"list them by name: {show_some(inner)}",
-            )
+def _having(row: pa.StructType, test: Callable[[leaves.Leaf], bool]) -> pa.StructType:
+    """The fields that have such a leaf."""
+    return pa.struct(own for own in row if any(map(test, leaves.of_type(own.name, own.type))))
+
+
+def _is_only_missing(column: pa.Array | None) -> bool:
+    """Whether it has a None, and no value that tells what for."""
+    if column is None:
+        return True
+    return schemas.is_blank(column.type) and bool(
+        column.null_count or len(nested.take_apart(column).leaf)
+    )
 
 
 def _without_idle_patterns(job: Job, columns: Iterable[str]) -> tuple[Job, list[str]]:
@@ -115,7 +154,7 @@ def _without_idle_patterns(job: Job, columns: Iterable[str]) -> tuple[Job, list[
 
 def _paths(value: Any, depth: int = 0) -> Hashable:
     """The fields that a row has, nested."""
-    fields = python_values.fields_of(value) if depth < MOST_DEPTH else None
+    fields = python_values.fields_of(value) if depth < leaves.MOST_DEPTH else None
     return fields and frozenset((name, _paths(each, depth + 1)) for name, each in fields.items())
 
 
@@ -150,12 +189,12 @@ class RowEncoder:
         spelling = Csv(decimal=".", thousands="", date_order="ymd")
         self._job = job.model_copy(update={"input": Input(csv=spelling)})
         self._wanted = Wanted(job)
-        # Such a pattern would make something of a field that only a row's neighbours have.
+        # Such a pattern would refuse a row, or give it a list, for what only its neighbours have.
         self._minds_fields = any(map(is_glob, job.feature_lists or ())) or any(
-            is_glob(name) and (feature.default is not None or feature.required)
-            for name, feature in (job.features or {}).items()
+            is_glob(name) and feature.required for name, feature in (job.features or {}).items()
         )
-        self._specs: dict[tuple[pa.Schema, bool], tuple[pa.StructType, Spec]] = {}
+        self._defaults = _Defaults(job)
+        self._specs: dict[tuple[pa.Schema, pa.StructType | None], tuple[pa.StructType, Spec]] = {}
         self._warned: set[str] = set()
 
     def _warn(self, line: str) -> None:
@@ -175,10 +214,14 @@ class RowEncoder:
                 row = schemas.with_path(row, name.split("."))
         return row
 
-    def _resolve(self, schema: pa.Schema, is_typed: bool) -> tuple[pa.StructType, Spec]:
-        row = self._with_named(pa.struct(schema))
-        leaves = schemas.leaves_of(row)
-        columns = {leaf.name: leaf.type for leaf in leaves}
+    def _resolve(
+        self, schema: pa.Schema, known: pa.StructType | None
+    ) -> tuple[pa.StructType, Spec]:
+        row = own = pa.struct(schema)
+        if known:  # The second call puts its own fields back in their order.
+            row = schemas.completed(schemas.completed(own, known), own)
+        found = schemas.leaves_of(row := self._with_named(row))
+        columns = {leaf.name: leaf.type for leaf in found}
         present = {path for name in columns for path in with_parents(name)}
         job, idle = _without_idle_patterns(self._job, columns)
         for pattern in idle:
@@ -186,21 +229,21 @@ class RowEncoder:
         absent = [name for name in self._wanted.names if name not in present]
         if not job.all_features():  # A feature that no row has gives empty records.
             job, absent = Job(features={_NOTHING: "bytes"}), [_NOTHING]
-        shapes = {leaf.name: leaf.shape for leaf in leaves if leaf.shape}
-        spec = resolve(job, columns | dict.fromkeys(absent, pa.null()), frozenset(), shapes)
-        if not is_typed:
-            _refuse_defaults_of_structs(job, columns)
-            _refuse_defaults_of_parts(spec)
-        return row, spec
+        shapes = {leaf.name: leaf.shape for leaf in found if leaf.shape}
+        return row, resolve(job, columns | dict.fromkeys(absent, pa.null()), frozenset(), shapes)
 
-    def _attempt(self, own: rows.Rows) -> Iterator[tuple[list[bytes], list[_Bad]]]:
+    def _attempt(
+        self, own: rows.Rows, known: pa.StructType
+    ) -> Iterator[tuple[list[bytes], list[_Bad]]]:
         if own.elements and isinstance(own.elements[0], Mapping):
             _refuse_packed_globs(self._job)
-        key = (own.batch.schema, own.elements is None)
+        key = (own.batch.schema, known if own.elements else None)  # Arrow states its types.
         if key not in self._specs:
             self._specs[key] = self._resolve(*key)
         row_type, spec = self._specs[key]
         whole = rows.as_source(schemas.conformed(own.batch, row_type))
+        if own.elements:
+            self._defaults.check(spec, whole)
         for batch in portions(spec, whole, PORTION_BYTES):
             built = build(spec, Types(), Fitted(), batch)
             for line in inference.settle(spec, built.types, built.types).warnings:
@@ -218,7 +261,7 @@ class RowEncoder:
             ]
             yield select(framed, good_rows(batch.rows, faults)).payloads().to_pylist(), bad
 
-    def _again(self, own: rows.Rows, bad: list[_Bad]) -> Iterator[Encoded]:
+    def _again(self, own: rows.Rows, bad: list[_Bad], known: pa.StructType) -> Iterator[Encoded]:
         """A row may be bad only beside others, as a date is among numbers. So each is tried
         again among its like."""
 
@@ -231,23 +274,27 @@ class RowEncoder:
             places = [one.place for one in group]
             if len(group) == len(own.batch):
                 yield [], [rows.Unfit(own.element(one.place), one.reason) for one in group]
-            elif own.elements:
-                yield from self._encode([own.elements[place] for place in places])
+                continue
+            if own.elements:
+                elements = [own.elements[place] for place in places]
             else:
-                yield from self._encode(
-                    [pa.concat_batches([own.batch.slice(p, 1) for p in places])]
-                )
+                elements = [pa.concat_batches([own.batch.slice(place, 1) for place in places])]
+            yield from self._encode(rows.to_arrow(elements, self._wanted), known)
 
-    def _encode(self, elements: Sequence[Any]) -> Iterator[Encoded]:
-        for item in rows.to_arrow(elements, self._wanted):
+    def _encode(
+        self, items: Iterable[rows.Rows | rows.Refused], known: pa.StructType
+    ) -> Iterator[Encoded]:
+        for item in items:
             if isinstance(item, rows.Refused):
                 yield [], [item.as_unfit()]
                 continue
-            for records, bad in self._attempt(item) if len(item.batch) else ():
+            for records, bad in self._attempt(item, known) if len(item.batch) else ():
                 yield records, []
-                yield from self._again(item, bad)
+                yield from self._again(item, bad, known)
 
     def encode(self, elements: Sequence[Any]) -> Iterator[Encoded]:
         """The serialized records and the bad rows, a batch at a time."""
-        for group in _grouped(elements, _paths) if self._minds_fields else [elements]:
-            yield from self._encode(group)
+        groups = _grouped(elements, _paths) if self._minds_fields else [elements]
+        items = [item for group in groups for item in rows.to_arrow(group, self._wanted)]
+        known = self._defaults.fields(item for item in items if isinstance(item, rows.Rows))
+        yield from self._encode(items, known)

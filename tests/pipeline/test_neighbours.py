@@ -1,4 +1,7 @@
-"""A row's record, or its being bad, does not depend on the rows that share its batch."""
+"""A row's record, or its being bad, does not depend on the rows that share its batch.
+
+Only a default for fields that the job does not name must learn their names from other rows.
+"""
 
 import datetime
 import decimal
@@ -12,7 +15,7 @@ from apache_beam.utils.timestamp import Timestamp
 import beam_tfrecord as bt
 from beam_tfrecord.pipeline import write as writing
 from tests import judge
-from tests.pipeline.test_python_rows import of, unordered
+from tests.pipeline.test_python_rows import encode, of, unordered
 from tests.pipeline.test_transforms import with_handler
 
 ABSENT = object()
@@ -35,11 +38,11 @@ ANYWHERE = [
     ("shaped", VECTORS, {"shaped": {"type": "float", "shape": [2], "default": 0}}),
     ("list", VECTORS, {"list": {"type": "int64", "default": [8, 9]}}),
     ("s", STRUCTS, {"s.a": {"type": "float", "default": 1}, "s.b": "int64"}),
-    ("p1", [1, 2], {"p?": {"type": "int64", "default": 3}}),
 ]
-ENCODED = [*ANYWHERE, ("ls", LISTS_OF_STRUCTS, {"ls.a": "int64"})]
+ENCODED = [*ANYWHERE, ("p1", [1, 2], {"p?": "int64"}), ("ls", LISTS_OF_STRUCTS, {"ls.a": "int64"})]
 WRITTEN = [
     *ANYWHERE,
+    ("p1", [1, 2], {"p?": {"type": "int64", "default": 3}}),
     ("t", STRUCTS[:4], {"t": {"type": "int64", "default": 0}}),
     ("ls", LISTS_OF_STRUCTS, {"ls": {"type": "int64", "default": 0}}),
     ("ll", [[], [[]], [[1], [2, 3]], [None]], {"ll": {"type": "int64", "default": 0}}),
@@ -96,3 +99,41 @@ def test_writing(here, monkeypatch, seed):
     apart, together = apart_and_together(monkeypatch, outcome)
     assert len(rows) - len(apart[1]) >= 5
     assert together == apart
+
+
+FILLED = {"type": "int64", "default": 0}
+STRUCT = ({"x": 1, "y": 2}, {"s.x": [1], "s.y": [2]}, {"s.x": [0], "s.y": [0]})
+NESTED = (
+    [[1], [2, 3]],
+    {"s.values": [1, 2, 3], "s.row_lengths_0": [1, 2]},
+    {"s.values": [0], "s.row_lengths_0": [1]},
+)
+
+
+@pytest.mark.parametrize(("value", "record", "filled"), [STRUCT, NESTED])
+def test_a_default_goes_under_the_parts_that_are_known(monkeypatch, value, record, filled):
+    rows, expected = [{"s": value}, {"s": None}, {}], unordered([record, filled, filled])
+    assert encode(rows[::-1], {"s": FILLED}) == expected
+    monkeypatch.setattr(writing, "_BATCH_BYTES", 1)
+    assert encode(rows, {"s": FILLED}) == expected
+    with pytest.raises(Exception, match=r'"s" has parts, such as "s\..*nothing but None'):
+        encode(rows[::-1], {"s": FILLED})
+
+
+def test_a_plain_value_may_be_missing_before_it_is_seen(monkeypatch):
+    monkeypatch.setattr(writing, "_BATCH_BYTES", 1)
+    found = encode([{"s": None}, {"s": 5}, {"s": [6, 7]}], {"s": FILLED})
+    assert found == [{"s": [0]}, {"s": [5]}, {"s": [6, 7]}]
+
+
+def test_rows_that_share_no_arrow_type_still_show_each_other_their_fields():
+    rows = [{"s": None, "t": 1}, {"s": {"x": 1}, "t": "a"}, {"s": {"y": 2}, "t": NOON.date()}]
+    found = encode(rows, {"s": FILLED, "t": "bytes"})
+    assert [(each["s.x"], each["s.y"]) for each in found] == [([0], [0]), ([0], [2]), ([1], [0])]
+
+
+@pytest.mark.parametrize("others", [{}, {"r?": {"type": "int64", "required": True}}])
+def test_the_default_of_a_pattern_fills_the_keys_that_others_in_the_batch_have(others):
+    found = encode([{"p1": 1}, {"p2": 2, "r1": 4}], {"p?": FILLED} | others)
+    extra = {"r1": [4]} if others else {}
+    assert found == [{"p1": [0], "p2": [2]} | extra, {"p1": [1], "p2": [0]}]

@@ -129,8 +129,6 @@ def test_a_missing_struct_gets_its_default_under_the_names_of_its_fields(here, b
     assert write(rows[:1], mode="append") == unordered([*expected, {"s.x": [0], "s.y": [0]}])
     assert remarks() == []
     assert encode(rows, {"s.x": filled, "s.y": filled}) == expected
-    with pytest.raises(Exception, match=r'list them by name: "s\.x", "s\.y"'):
-        encode(rows, {"s": filled})
     typed = pa.table({"s": pa.nulls(1, pa.struct({"x": pa.int64()}))})
     assert encode([typed], {"s": filled}) == [{"s.x": [0]}]
 
