@@ -146,16 +146,3 @@ def _yaml(value: object) -> str:
     if isinstance(value, str) and value.isascii() and value.isidentifier():
         return value if value.lower() != "null" else f'"{value}"'
     return printable(json.dumps(value, ensure_ascii=False))
-
-
-def set_flag(key: str, value: object) -> str:
-    """A `--set` flag that can be pasted into a shell."""
-    return "--set " + shlex.quote(f"{key}={_yaml(value)}")
-
-
-def feature_flag(name: str, spec: object, section: str | None = None) -> str:
-    """A `--feature` flag that can be pasted into a shell; or, given a `section`, a `--set` flag."""
-    if section:
-        return set_flag(f"{section}.{name if name.isidentifier() else json.dumps(name)}", spec)
-    plain = name.isprintable() and "=" not in name and not name.startswith(('"', "-"))
-    return "--feature " + shlex.quote(f"{name if plain else json.dumps(name)}={_yaml(spec)}")

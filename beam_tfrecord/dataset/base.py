@@ -8,7 +8,7 @@ from typing import NamedTuple
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import journal, manifest, run_folders
 from beam_tfrecord.dataset.manifest import FORMAT_VERSION, MANIFEST, File, Manifest
-from beam_tfrecord.errors import DataError, JobError, show_some
+from beam_tfrecord.errors import DataError, Hint, JobError, show_some
 
 _LOOKS_LIKE_A_SHARD = re.compile(r"\.tfrec(ords?)?\b|tfrecords?-\d", re.IGNORECASE)
 _NAMED_AS_OURS = re.compile(
@@ -81,7 +81,8 @@ def read(output: str, replacing: bool) -> Base:
             hints = error.hints or ["move it away, or give another output folder"]
             raise DataError(error.message, *hints) from None
         if not replacing:
-            raise DataError(error.message, "to build the dataset anew: --overwrite") from None
+            anew = Hint("to build the dataset anew:", "output.mode", "overwrite")
+            raise DataError(error.message, anew) from None
         stored = None
     files = stored.all_files() if stored else _named_as_ours(output)
     fingerprints = tuple(run.fingerprint for run in stored.runs) if stored else ()

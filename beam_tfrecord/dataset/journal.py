@@ -21,7 +21,7 @@ import pydantic
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import manifest, run_folders
 from beam_tfrecord.dataset.manifest import JOURNAL, MANIFEST, STAGING, File
-from beam_tfrecord.errors import DataError, show_some
+from beam_tfrecord.errors import DataError, Hint, show_some
 from beam_tfrecord.job.digest import digest
 from beam_tfrecord.storage import staged as staging
 from beam_tfrecord.storage.staged import Staged
@@ -213,7 +213,7 @@ class Pending:
             f"cannot finish the commit of an earlier run into {storage.display(self._output)}: "
             f"its staged files for {show_some(move.destination.file for move in lost)} are gone",
             f"put {STAGING} back as it was, and run the same command again",
-            "or, to build the dataset anew: --overwrite",
+            Hint("or, to build the dataset anew:", "output.mode", "overwrite"),
         )
 
     def _is_base(self, now: Snapshot) -> bool:

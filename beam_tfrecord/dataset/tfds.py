@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from beam_tfrecord.dataset.manifest import Manifest, Split
-from beam_tfrecord.errors import JobError, set_flag, show
+from beam_tfrecord.errors import Hint, JobError, show
 from beam_tfrecord.features.description import FeatureInfo
 
 _CLASSES = "tensorflow_datasets.core.features"
@@ -14,7 +14,7 @@ _CLASSES = "tensorflow_datasets.core.features"
 
 def check(features: Mapping[str, FeatureInfo], splits: Iterable[str]) -> None:
     """Refuses the names that TFDS cannot take."""
-    without = f"to write no files for TFDS: {set_flag('output.tfds', False)}"
+    without = Hint("to write no files for TFDS:", "output.tfds", False)
     for name in features:
         if "/" in name:
             raise JobError(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_tfrecord.errors import set_flag, show
+from beam_tfrecord.errors import Hint, show
 from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.job.model import LARGEST_RECORD_BYTES
@@ -117,7 +117,7 @@ def size_hint(size: int) -> Hints:
         return ()
     megabytes = size // 500_000 + 1
     limit = f"{megabytes}MB" if megabytes * 10**6 <= LARGEST_RECORD_BYTES else LARGEST_RECORD_BYTES
-    return ("to allow it: " + set_flag("max_record_size", limit),)
+    return (Hint("to allow it:", "max_record_size", limit),)
 
 
 def may_be_marker(cell: str) -> bool:
@@ -161,7 +161,7 @@ def misfit(
         is_plain = can_change and not (feature.takes_tokens or feature.raw or feature.time)
         if form & f.MAYBE and not stored and not spec.csv.decimal:
             mark = "," if form & f.MAYBE_POINT else "."
-            hints.append("if that mark groups thousands: " + set_flag("input.csv.decimal", mark))
+            hints.append(Hint("if that mark groups thousands:", "input.csv.decimal", mark))
         if is_plain and kind == "int" and form & (f.REAL | f.MAYBE):
             hints += resolved.hint("to read the column as floats:", type="float")
         elif is_plain and form & (f.CODE | f.UNSIGNED) and not feature.computes:
@@ -169,7 +169,7 @@ def misfit(
     may_be_missing = not feature.required and not set(resolved.columns) & spec.keys.keys()
     if in_csv and isinstance(value, str) and not hints and may_be_missing and may_be_marker(value):
         markers = [*spec.csv.null_values, value]
-        hints.append("to read it as missing:  " + set_flag("input.csv.null_values", markers))
+        hints.append(Hint("to read it as missing: ", "input.csv.null_values", markers))
     if stored and form & refused & (f.ZEROS | f.CODE):
         reason = "would make the column text, which an append cannot do"
     return f"{show(value)} {reason}", tuple(hints)

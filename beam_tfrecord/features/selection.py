@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from beam_tfrecord.errors import JobError, set_flag, show, show_some, suggest
+from beam_tfrecord.errors import Hint, JobError, show, show_some, suggest
 from beam_tfrecord.job.feature import Feature
 from beam_tfrecord.job.model import Job
 
@@ -148,7 +148,7 @@ def choose(job: Job, columns: Columns) -> tuple[dict[str, Chosen], dict[str, Cho
             if name in features:
                 raise JobError(
                     f"other_columns: column {show(name)} would make a second feature of that name",
-                    "to leave the column out: " + set_flag("exclude", [*job.exclude, name]),
+                    Hint("to leave the column out:", "exclude", [*job.exclude, name]),
                 )
             features[name] = Chosen(_INFERRED, (name,))
     if not features and not lists:

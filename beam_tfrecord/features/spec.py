@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from beam_tfrecord.errors import JobError, count, feature_flag, set_flag, show, suggest
+from beam_tfrecord.errors import Hint, JobError, Setting, count, show, suggest
 from beam_tfrecord.features import selection
 from beam_tfrecord.features.ops.tokens import Tokens, read_vocabulary
 from beam_tfrecord.features.selection import Chosen
@@ -79,14 +79,15 @@ class Resolved:
     def _changed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         return {k: v for k, v in {**self.feature.to_dict(), **changes}.items() if v is not None}
 
-    def flag(self, **changes: Any) -> str:
-        """A flag that gives the feature these keys, and drops those that are None."""
+    def setting(self, **changes: Any) -> Setting:
+        """Gives the feature these keys, and drops those that are None."""
         keys = self._changed(changes)
+        section = "features" if self.section == "keys" else self.section
         short = keys["type"] if list(keys) == ["type"] else keys
-        return feature_flag(self.origin, short, self.section if self.route == "set" else None)
+        return Setting((section, self.origin), short, self.route != "set")
 
     def hint(self, purpose: str, **changes: Any) -> tuple[str, ...]:
-        """A hint with that flag; none if the changed feature would be refused."""
+        """A hint with that setting; none if the changed feature would be refused."""
         keys = self._changed(changes)
         if self.route == "none" or (self.borrows_fit and changes.keys() & _FIT_SETTINGS):
             return ()
@@ -97,7 +98,7 @@ class Resolved:
         if self.is_append:
             written = json.dumps({self.origin: keys}, ensure_ascii=False)
             return (f"{purpose} {_IN_A_NEW_DATASET} the feature {written[1:-1]}",)
-        return (f"{purpose} {self.flag(**changes)}",)
+        return (Hint.of(purpose, [self.setting(**changes)]),)
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,7 @@ class Spec:
         """A hint to change a key of the job that a dataset keeps to."""
         if self.is_append:
             return f"{purpose} {_IN_A_NEW_DATASET} {key}: {value}"
-        return f"{purpose} {set_flag(key, value)}"
+        return Hint(purpose, key, value)
 
     def key_hint(self, column: str, purpose: str, **changes: Any) -> tuple[str, ...]:
         """A hint to read a key otherwise, through the feature that it follows or a new one."""
@@ -211,7 +212,7 @@ class _Resolver:
         if casts.type_forms(leaf) is None:
             raise JobError(
                 f"column {show(column)} has the type {leaf}, of which no feature can be made",
-                "to leave it out: " + set_flag("exclude", [*self.job.exclude, column]),
+                Hint("to leave it out:", "exclude", [*self.job.exclude, column]),
             )
         key = column
         if split:

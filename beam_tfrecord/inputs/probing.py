@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, count, set_flag, show, show_some
+from beam_tfrecord.errors import DataError, Hint, Note, count, show, show_some
 from beam_tfrecord.inputs import files, names
 from beam_tfrecord.inputs.csv import sniff
 from beam_tfrecord.inputs.csv.sniffer import Sniffer
@@ -88,8 +88,8 @@ def _fetch(entry: Entry, input: Input, limit_bytes: int) -> sniff.Head | bytes:
             try:
                 return footer.read_tail(file, entry)
             except DataError as error:
-                flag = set_flag("input.format", "csv")
-                raise DataError(error.message, f"if it is CSV: {flag}") from None
+                hint = Hint("if it is CSV:", "input.format", "csv")
+                raise DataError(error.message, hint) from None
         first = file.read(sniff.HEAD_BYTES)
         if not input.format and footer.START.match(first):
             return footer.read_tail(file, entry)
@@ -179,9 +179,9 @@ def _check_headers(sources: Sequence[SourceFile], input: Input) -> None:
     columns = first[True].columns[: len(first[True].columns) - len(first[True].folders)]
     raise DataError(
         f"{headed} seems to have a header, and {bare} none",
-        f"if the columns are the same: {set_flag('input.csv.column_names', list(columns))}",
-        f"if every file has a header: {set_flag('input.csv.header', True)}",
-        f"if none has: {set_flag('input.csv.header', False)}",
+        Hint("if the columns are the same:", "input.csv.column_names", list(columns)),
+        Hint("if every file has a header:", "input.csv.header", True),
+        Hint("if none has:", "input.csv.header", False),
     )
 
 
@@ -229,10 +229,10 @@ def _union(layouts: Iterable[_Layout]) -> tuple[dict[str, pa.DataType], dict[str
 
 
 def _notes(noted: Mapping[str, list[str]]) -> list[str]:
-    notes = []
+    notes: list[str] = []
     for note, paths in list(noted.items())[:_MOST_NOTES]:
         others = f" and {count(len(paths) - 1, 'other file')}" if len(paths) > 1 else ""
-        notes.append(f"{storage.display(paths[0])}{others}: {note}")
+        notes.append(Note(f"{storage.display(paths[0])}{others}: ", note))
     if len(noted) > _MOST_NOTES:
         notes.append(f"and {count(len(noted) - _MOST_NOTES, 'more note')} on single files")
     return notes

@@ -8,7 +8,7 @@ from beam_tfrecord import storage
 from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.manifest import MANIFEST, Manifest
 from beam_tfrecord.dataset.read.listing import Listing, open_listed
-from beam_tfrecord.errors import DataError, Error, JobError, show_some
+from beam_tfrecord.errors import DataError, Error, Hint, JobError, show_some
 from beam_tfrecord.features.ops.fitting import Fitted, stored_files
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.inputs.table import Found
@@ -17,8 +17,8 @@ from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.columns import Columns
 
 # `losses.advising` adds to these hints what an overwrite would lose.
-START_AFRESH = "to build the dataset anew from all its input: --overwrite"
-REPLACE = "to replace it:          --overwrite"
+START_AFRESH = Hint("to build the dataset anew from all its input:", "output.mode", "overwrite")
+REPLACE = Hint("to replace it:         ", "output.mode", "overwrite")
 
 
 def fingerprint_of(job: Job, found: Sequence[Found], base: str | None) -> str:
@@ -94,7 +94,7 @@ def check_up_to_date(job: Job, old: Manifest, found: Sequence[Found], fingerprin
     raise JobError(
         f"{storage.display(output)} already holds a dataset, {reason}",
         REPLACE,
-        *(["to add new input files: --append"] if can_add else []),
+        *([Hint("to add new input files:", "output.mode", "append")] if can_add else []),
     )
 
 

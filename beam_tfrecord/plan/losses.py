@@ -8,7 +8,7 @@ from typing import Any
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.manifest import Manifest
-from beam_tfrecord.errors import Error, JobError, count, set_flag, show_some
+from beam_tfrecord.errors import Error, Hint, JobError, Note, Setting, count, show_some
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.inputs.table import Found
 from beam_tfrecord.job.draft import Draft
@@ -82,32 +82,29 @@ def _can_keep_ids(old: Manifest, job: Job, spec: Spec | None) -> bool:
     return False
 
 
-def _flags(settings: Settings) -> str:
-    return "".join(" " + set_flag(".".join(path), value) for path, value in settings.items())
-
-
-def _with_stored(given: Job, old: Manifest) -> tuple[Job, str]:
-    """The job with the stored keys that it leaves out, as an append may, and their flags."""
+def _with_stored(given: Job, old: Manifest) -> tuple[Job, list[Setting]]:
+    """The job with the stored keys that it leaves out, as an append may, and those keys."""
     try:
         stored, own = storable(stored_job(old)), given.to_dict()
     except JobError:  # A later release stored it. That must not stand in an overwrite's way.
-        return given, ""
+        return given, []
     taken = {*settings_of(own), *((key,) for key in own)}
     taken |= {("output", _RIVALS[path[-1]]) for path in taken if path[-1] in _RIVALS}
     taken |= {(key,) for key in SPEC_KEYS if has_spec(given)}
     whole: Settings = {(k,): stored[k] for k in (*SPEC_KEYS, "group", "split") if k in stored}
-    job, flags = given.model_copy(update={"output": given.output.without("mode")}), ""
+    job, added = given.model_copy(update={"output": given.output.without("mode")}), []
     for settings in (whole, *({path: value} for path, value in settings_of(stored).items())):
         draft, left_out = Draft(job), {k: v for k, v in settings.items() if k not in taken}
         for path, value in left_out.items():
             draft.set(path, value)
         with contextlib.suppress(JobError):  # It does not go with a key that was given.
-            job, flags = draft.finish(), flags + _flags(left_out)
-    return job, flags
+            job = draft.finish()
+            added += [Setting(path, value) for path, value in left_out.items()]
+    return job, added
 
 
-def _keeping(job: Job) -> str:
-    return set_flag("fitted_from", storage.display(str(job.output.path)))
+def _keeping(job: Job) -> Setting:
+    return Setting(("fitted_from",), storage.display(str(job.output.path)))
 
 
 def _has_same_rows(old: Manifest, job: Job, found: Sequence[Found]) -> bool:
@@ -118,23 +115,23 @@ def _has_same_rows(old: Manifest, job: Job, found: Sequence[Found]) -> bool:
     return is_same_job and existing.has_only(old, found)
 
 
-def _hints(old: Manifest, job: Job, found: Sequence[Found], flags: str) -> list[str]:
+def _hints(
+    old: Manifest, job: Job, found: Sequence[Found], settings: Sequence[Setting]
+) -> list[str]:
     lost, spec = _lost_rows(old, found, job), _spec_of(job, old)
     hints = [f"an overwrite would lose {lost}"] if lost else []
     if not _has_same_rows(old, job, found) and (names := _renumbered(old, job, spec)):
         hints.append(f"an overwrite would renumber the ids of {show_some(names)}")
         if _can_keep_ids(old, job, spec):
-            hints.append(f"to keep the ids: {flags} {_keeping(job)}")
+            hints.append(Hint.of("to keep the ids:", [*settings, _keeping(job)]))
     return hints
 
 
 def advice(given: Job, old: Manifest, found: Sequence[Found]) -> list[str]:
     """How to rebuild a dataset that cannot be appended to, and at what cost."""
-    job, flags = _with_stored(given, old)
-    return [
-        existing.START_AFRESH + flags,
-        *_hints(old, job, found, f"--overwrite{flags}"),
-    ]
+    job, added = _with_stored(given, old)
+    afresh = Hint.of(existing.START_AFRESH.purpose, [*existing.START_AFRESH.settings, *added])
+    return [afresh, *_hints(old, job, found, afresh.settings)]
 
 
 @contextlib.contextmanager
@@ -147,7 +144,7 @@ def advising(given: Job, old: Manifest, find: Callable[[], Sequence[Found]]) -> 
             hints = [hint for hint in error.hints if hint != existing.START_AFRESH]
             raise type(error)(error.message, *hints, *advice(given, old, find())) from None
         if existing.REPLACE in error.hints:
-            hints = _hints(old, given, find(), "--overwrite")
+            hints = _hints(old, given, find(), existing.REPLACE.settings)
             raise type(error)(error.message, *error.hints, *hints) from None
         raise
 
@@ -159,12 +156,12 @@ def warnings(old: Manifest, job: Job, spec: Spec, found: Sequence[Found]) -> lis
     said = [f"this overwrite loses {lost}"] if lost else []
     if _has_same_rows(old, job, found):
         return said
-    flags, verb, wanted = "", "renumbers", spec if has_spec(job) else None
+    added, verb, wanted = list[Setting](), "renumbers", spec if has_spec(job) else None
     if not wanted and _id_checksums(old):  # The command of an append, which left the features out.
-        (job, flags), verb = _with_stored(job, old), "names no features, so it drops"
+        (job, added), verb = _with_stored(job, old), "names no features, so it drops"
         wanted = _spec_of(job, old)
     if names := _renumbered(old, job, wanted):
-        way = f"; to keep them, stop it before it ends and add:{flags} {_keeping(job)}"
-        way *= _can_keep_ids(old, job, wanted)
-        said.append(f"this overwrite {verb} the ids of {show_some(names)}{way}")
+        way = Hint.of("; to keep them, stop it before it ends and add:", [*added, _keeping(job)])
+        loss = f"this overwrite {verb} the ids of {show_some(names)}"
+        said.append(Note(loss, way) if _can_keep_ids(old, job, wanted) else loss)
     return said

@@ -12,9 +12,10 @@ from beam_tfrecord.dataset.base import Base
 from beam_tfrecord.dataset.manifest import Manifest
 from beam_tfrecord.errors import (
     DataError,
+    Hint,
     JobError,
+    Note,
     refuse_unless_utf8,
-    set_flag,
     show,
     show_some,
     suggest,
@@ -177,10 +178,8 @@ def _moved_rows(old: Manifest, job: Job) -> tuple[str, ...]:
     was, key = old.job.get("split", {}).get("key"), job.split and job.split.key
     if not was or not key or set(was) == set(key):
         return ()
-    return (
-        "the split key is not that of the dataset being replaced, so rows have moved between "
-        f"splits; to keep them in place: {set_flag('split.key', was)}",
-    )
+    moved = "the split key is not that of the dataset being replaced, so rows have moved between "
+    return (Note(moved, "splits; ", Hint("to keep them in place:", "split.key", was)),)
 
 
 def _listing(job: Job, base: Manifest | None, handed: Handed | None) -> InputFiles:

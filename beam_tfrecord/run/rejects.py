@@ -2,15 +2,14 @@
 
 import itertools
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import numpy.typing as npt
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, count, show
+from beam_tfrecord.errors import DataError, Hint, count, show
 from beam_tfrecord.features.build import Fault
 from beam_tfrecord.inputs.table import Segment
 from beam_tfrecord.run import rejected_lines
@@ -19,8 +18,7 @@ from beam_tfrecord.storage.staged import Sink
 from beam_tfrecord.table.batch import Batch
 
 _USUAL_ALLOWANCE = 100
-_MOST_FLAGS = 30
-_FEATURE_HINT = re.compile(r"([^:]*:) --(feature |set '?feature)")
+_MOST_OTHER_COLUMNS = 30
 
 
 def good_rows(rows: int, faults: Sequence[Fault]) -> npt.NDArray[np.bool_] | None:
@@ -33,23 +31,26 @@ def good_rows(rows: int, faults: Sequence[Fault]) -> npt.NDArray[np.bool_] | Non
     return good
 
 
+def _changes_a_feature(hint: str) -> TypeGuard[Hint]:
+    return isinstance(hint, Hint) and hint.settings[0].path[0] in ("features", "feature_lists")
+
+
 def _hints(first: Fault, row: int, faults: Sequence[Fault]) -> tuple[str, ...]:
     """The row's hints, and the like of its first for the other columns that have bad rows."""
     hints = first.hints(row)
-    if not hints or not (match := _FEATURE_HINT.match(hints[0])):
+    if not hints or not _changes_a_feature(own := hints[0]):
         return hints
-    purpose = match[1]
     others = (fault for fault in faults if fault.column != first.column)
-    flags = dict.fromkeys(
-        hint.removeprefix(purpose)
-        for fault in itertools.islice(others, _MOST_FLAGS)
+    alike = dict.fromkeys(
+        hint
+        for fault in itertools.islice(others, _MOST_OTHER_COLUMNS)
         for hint in fault.hints(int(fault.rows.min()))
-        if hint.startswith(f"{purpose} --") and hint != hints[0]
+        if _changes_a_feature(hint) and hint.purpose == own.purpose and hint != own
     )
-    if not flags:
+    if not alike:
         return hints
-    more = f"{purpose.removesuffix(':')}, and likewise in {count(len(flags), 'other column')}:"
-    return (more + hints[0].removeprefix(purpose) + "".join(flags), *hints[1:])
+    more = f"{own.purpose.removesuffix(':')}, and likewise in {count(len(alike), 'other column')}:"
+    return (Hint.of(more, (one for hint in (own, *alike) for one in hint.settings)), *hints[1:])
 
 
 def _first(segment: int, batch: Batch, faults: Sequence[Fault]) -> BadRow | None:
@@ -135,12 +136,12 @@ def too_many(
 ) -> DataError:
     """The error for a run with `rejected` bad rows in the `rows` that it read."""
     if whole:
-        allowance = str(max(rejected, _USUAL_ALLOWANCE))
+        allowance: int | str = max(rejected, _USUAL_ALLOWANCE)
     else:
         allowance = f"{min(math.ceil(200 * rejected / rows), 100)}%"
     hints = list(bad.hints)
     if rejected < rows or not whole:
-        hints.append(f"to set such rows aside: --max-bad-rows {allowance}")
+        hints.append(Hint("to set such rows aside:", "max_bad_rows", allowance))
     if limit or rejected > 1:
         found = f"{'' if whole else 'at least '}{count(rejected, 'bad row')}"
         hints.insert(0, f"this is the first of {found}; max_bad_rows is {limit}")

@@ -9,6 +9,7 @@ import re
 import shlex
 import shutil
 import struct
+import sys
 import tempfile
 import traceback
 from pathlib import Path
@@ -20,13 +21,14 @@ import pytest
 
 import beam_tfrecord
 from beam_tfrecord.cli.main import main
+from beam_tfrecord.errors import Setting
 from tests import judge
 from tests.cli.hint_cases import PASTED, WITHHELD
 
 SOURCE = Path(beam_tfrecord.__file__).parent
-FLAG_MAKERS = {"set_flag", "feature_flag", "flag", "hint", "key_hint"}
+FLAG_MAKERS = {"Hint", "Setting", "setting", "hint", "key_hint"}
 # For a column of a type such as a union, which no CSV or Parquet file gives.
-OUT_OF_REACH = "set_flag('exclude', [*self.job.exclude, column])"
+OUT_OF_REACH = "Hint('to leave it out:', 'exclude', [*self.job.exclude, column])"
 WRITTEN_FLAG = re.compile(r"\w: +--(max-bad-rows|overwrite|append|set|feature|split)\b")
 
 
@@ -90,19 +92,18 @@ def values_in(folder):
 @functools.cache
 def paste(name):
     """Gives the values after pasting, the hint, and the lines of source that made its flags."""
-    case, made, quote = PASTED[name], [], shlex.quote
+    case, made, new = PASTED[name], [], Setting.__new__
 
-    def noting(text):
-        made.append(
-            (text, {(Path(f.f_code.co_filename), n) for f, n in traceback.walk_stack(None)})
-        )
-        return quote(text)
+    def noting(*arguments):
+        lines = {(Path(f.f_code.co_filename), n) for f, n in traceback.walk_stack(sys._getframe())}
+        made.append((new(*arguments), lines))
+        return made[-1][0]
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         words = prepare(case)
         if case.first is not None:
             shutil.copytree("out", "before")
-        with mock.patch("shlex.quote", noting):
+        with mock.patch.object(Setting, "__new__", noting):
             status, told = run(words)
         flags, hint = flags_after(case.hint, told)
         if status == 0 and case.first is None:  # A note or a warning comes with a dataset.
@@ -115,7 +116,7 @@ def paste(name):
         return (
             values_in("out"),
             hint,
-            {line for text, lines in made if text in flags for line in lines},
+            {line for setting, lines in made if setting.flag() in hint for line in lines},
         )
 
 
@@ -144,11 +145,14 @@ def test_each_hint_in_the_source_has_a_case():
     _, hints, lines = zip(*map(paste, PASTED), strict=True)
     hints, lines, untried = "\n".join(hints), set().union(*lines), []
     for path in SOURCE.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
+        tree = ast.parse(path.read_text())
+        constants = [line.value for line in tree.body if isinstance(line, ast.Assign)]
+        for node in ast.walk(tree):
             if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] in FLAG_MAKERS:
                 is_tried = any((path, n) in lines for n in range(node.lineno, node.end_lineno + 1))
-            elif isinstance(node, ast.Constant) and (flag := WRITTEN_FLAG.search(str(node.value))):
-                is_tried = node.value[: flag.end()][-30:] in hints
+                is_tried |= node in constants and node.args[0].value in hints
+            elif isinstance(node, ast.Constant) and WRITTEN_FLAG.search(str(node.value)):
+                is_tried = False
             else:
                 continue
             if not is_tried and ast.unparse(node) != OUT_OF_REACH:

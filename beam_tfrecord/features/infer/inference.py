@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, JobError, set_flag, show, show_some
+from beam_tfrecord.errors import DataError, Hint, JobError, show, show_some
 from beam_tfrecord.features import plan, values
 from beam_tfrecord.features.infer import report
 from beam_tfrecord.features.infer.pin import stated, zone_of
@@ -145,14 +145,14 @@ def _ambiguity(spec: Spec, types: Types, key: str, verdict: Verdict) -> DataErro
         witness = types.of(key).witness(f.MAYBE)
         problem = "can have a decimal mark or a thousands separator"
         hints = [
-            f"if the decimal mark is a {name}: " + set_flag("input.csv.decimal", mark)
+            Hint(f"if the decimal mark is a {name}:", "input.csv.decimal", mark)
             for name, mark in (("point", "."), ("comma", ","))
         ]
     elif verdict.order_basis == "open":
         witness = types.of(key).witness(f.ORDERED)
         problem = "is more than one date"
         hints = [
-            f"if {_ORDER_NAMES[order]} comes first: " + set_flag("input.csv.date_order", order)
+            Hint(f"if {_ORDER_NAMES[order]} comes first:", "input.csv.date_order", order)
             for order in possible_orders(verdict.forms) or ("dmy", "mdy")
         ]
     else:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import set_flag, show, show_some
+from beam_tfrecord.errors import Hint, Note, show, show_some
 from beam_tfrecord.features.faults import may_be_marker
 from beam_tfrecord.features.plan import plan_of
 from beam_tfrecord.features.recipe import Recipe
@@ -54,7 +54,7 @@ class _Remark(NamedTuple):
 
 
 def _with(text: str, hints: tuple[str, ...]) -> str:
-    return "; ".join((text, *hints))
+    return Note(text, *(part for hint in hints for part in ("; ", hint)))
 
 
 def _cite(witness: Witness | None) -> str:
@@ -99,7 +99,7 @@ def _on_text(spec: Spec, evidence: Evidence, verdict: Verdict, recipe: Recipe) -
         is_cell = cause and cause.forms & f.TEXT and not forms & f.STRING and not is_split
         if cause and is_cell and may_be_marker(str(cause.value)):
             markers = [*spec.csv.null_values, cause.value]
-            text += "; to read that as missing: " + set_flag("input.csv.null_values", markers)
+            text = Note(text, Hint("; to read that as missing:", "input.csv.null_values", markers))
         # A default that is a word would not fit the declared type.
         if can_declare and not any(map(may_be_marker, flatten(recipe.resolved.feature.default))):
             change: dict[str, object] = (
@@ -127,9 +127,8 @@ def _on_spelling(evidence: Evidence, verdict: Verdict) -> Iterator[_Remark]:
         if found and basis != "job":
             text = f"is read with {what}, as in {_shown(evidence, found)}{_BASES.get(basis, '')}"
             if basis == "delimiter":
-                text += "; if that is wrong: " + set_flag(
-                    "input.csv.decimal", "." if is_comma else ","
-                )
+                other = "." if is_comma else ","
+                text = Note(text, Hint("; if that is wrong:", "input.csv.decimal", other))
             yield _Remark(f"read with {what}", text, basis == "delimiter")
     if whole.order and verdict.order_basis == "column":
         order = _ORDERS[whole.order]
@@ -230,7 +229,9 @@ def report(spec: Spec, sampled: Types, final: Types) -> tuple[tuple[str, ...], t
             if len(columns) <= 1 + _SPELLED_OUT * is_warning
             else _SPELLED_OUT * is_warning or 1
         )
-        lines = [f"column {show(column)} {texts[column]}" for column in columns[:told]]
+        lines: list[str] = [
+            Note(f"column {show(column)} ", texts[column]) for column in columns[:told]
+        ]
         if rest := columns[told:]:
             lines.append(f"also {topic}: {show_some(rest)}")
         (warnings if is_warning else notes).extend(lines)

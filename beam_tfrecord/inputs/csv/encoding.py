@@ -5,7 +5,7 @@ import functools
 import re
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, JobError, set_flag, show
+from beam_tfrecord.errors import DataError, Hint, JobError, Note, show
 
 UTF8 = "utf-8"
 WESTERN = "cp1252"
@@ -79,10 +79,8 @@ def guess(words: list[bytes], path: str) -> tuple[str, tuple[str, ...]]:
     if 5 * len(foreign) > len(invalid):
         raise _unknown(foreign, path)
     example = show(invalid[0].decode(WESTERN, "replace"))
-    return WESTERN, (
-        f"not UTF-8, so read as Windows-1252, which gives {example}; if that is wrong, name the "
-        f"encoding, as in {set_flag('input.csv.encoding', 'cp1250')}",
-    )
+    hint = Hint("if that is wrong, name the encoding, as in", "input.csv.encoding", "cp1250")
+    return WESTERN, (Note(f"not UTF-8, so read as Windows-1252, which gives {example}; ", hint),)
 
 
 def _unknown(words: list[bytes], path: str) -> DataError:
@@ -98,7 +96,7 @@ def _unknown(words: list[bytes], path: str) -> DataError:
         if not name.startswith("utf") and 2 * sum(is_valid(w, name) for w in words) >= len(words)
     }
     hints = [
-        f"if it says {show(text)}: {set_flag('input.csv.encoding', name)}"
+        Hint(f"if it says {show(text)}:", "input.csv.encoding", name)
         for name, text in readings.items()
         if "\ufffd" not in text or not scans_as_is(name)
     ]

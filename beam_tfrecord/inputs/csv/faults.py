@@ -1,7 +1,7 @@
 """The words for what can be wrong with CSV text."""
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, count, set_flag
+from beam_tfrecord.errors import DataError, Hint, count
 from beam_tfrecord.inputs.csv import twin
 from beam_tfrecord.inputs.csv.dialect import Dialect
 from beam_tfrecord.inputs.csv.scan import Records
@@ -22,17 +22,17 @@ def error(path: str, first_line: int, fault: Fault) -> DataError:
 
 
 def no_quoting() -> str:
-    return f"if quotes are part of the text: {set_flag('input.csv.quote', '')}"
+    return Hint("if quotes are part of the text:", "input.csv.quote", "")
 
 
 def other_encoding(tried: str) -> str:
     other = "gbk" if tried == "cp1252" else "cp1252"
-    return f"to name another encoding, such as: {set_flag('input.csv.encoding', other)}"
+    return Hint("to name another encoding, such as:", "input.csv.encoding", other)
 
 
 def _larger_limit(limit_bytes: int) -> tuple[str, ...]:
     larger = min(max(4 * limit_bytes, 64_000_000), LARGEST_RECORD_BYTES)
-    hint = f"to allow longer rows: {set_flag('max_record_size', larger)}"
+    hint = Hint("to allow longer rows:", "max_record_size", larger)
     return (hint,) if larger > limit_bytes else ()
 
 
@@ -72,8 +72,8 @@ def unparsed(line: int, kind: int, cells: int, text: str, dialect: Dialect) -> U
     hints = []
     mark = next((mark for mark in ("#", "//", "```") if text.startswith(mark)), None)
     if mark and can_skip(mark, dialect):
-        hints.append(f"to skip such lines: {set_flag('input.csv.comment', mark)}")
+        hints.append(Hint("to skip such lines:", "input.csv.comment", mark))
     if width == 1:
-        hints.append(f"to read each line as one cell: {set_flag('input.csv.delimiter', chr(31))}")
+        hints.append(Hint("to read each line as one cell:", "input.csv.delimiter", chr(31)))
     reason = f"the row has {count(cells, 'cell')} where the table has {count(width, 'column')}"
     return UnparsedRow(line, reason, text, tuple(hints))

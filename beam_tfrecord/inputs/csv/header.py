@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, set_flag, show
+from beam_tfrecord.errors import DataError, Hint, Setting, show
 from beam_tfrecord.job.model import Csv
 
 MOST_TITLE_ROWS = 40
@@ -163,8 +163,8 @@ def _start_without_header(rows: Sequence[Row], titles: int, width: int, path: st
         raise DataError(
             f"{storage.display(path)}, line {rows[0].line}: {rows[0].shown()} is one cell, and the "
             "rows below it have two",
-            f"if it is a title: {set_flag('input.csv.skip_rows', rows[1].line - 1)}",
-            f"if it names the only column: {set_flag('input.csv.delimiter', chr(31))}",
+            Hint("if it is a title:", "input.csv.skip_rows", rows[1].line - 1),
+            Hint("if it names the only column:", "input.csv.delimiter", chr(31)),
         )
     return start
 
@@ -184,8 +184,8 @@ def has_header(rows: Sequence[Row], pinned: Csv, path: str) -> tuple[bool, bool]
         raise DataError(
             f"{storage.display(path)}, line {first.line}: {first.shown()} could be column names or "
             f"data: it has numbers, but also {show(votes.words[0])} above a column of numbers",
-            f"if it is names: {set_flag('input.csv.header', True)}",
-            f"if it is data:  {set_flag('input.csv.header', False)}",
+            Hint("if it is names:", "input.csv.header", True),
+            Hint("if it is data: ", "input.csv.header", False),
         )
     if votes.values:
         return False, True
@@ -213,15 +213,11 @@ def check_second_row(rows: Sequence[Row], names: Sequence[str], path: str) -> No
     telling = len(set(words)) > 1 or any(map(_UNIT.fullmatch, words))
     if votes.values or not telling or any(map(is_value, second.cells)):
         return
-    skip = (
-        set_flag("input.csv.skip_rows", rows[2].line - 1),
-        set_flag("input.csv.header", False),
-        set_flag("input.csv.column_names", list(names)),
-    )
+    skip = {"skip_rows": rows[2].line - 1, "header": False, "column_names": list(names)}
     raise DataError(
         f"{storage.display(path)}, line {second.line}: {second.shown()} looks like units or a "
         "second row of the header, with numbers below it",
-        f"to skip it: {' '.join(skip)}",
-        f"if it has the column names: {set_flag('input.csv.skip_rows', second.line - 1)}",
-        f"if it is data: {set_flag('input.csv.header', True)}",
+        Hint.of("to skip it:", (Setting(("input", "csv", k), v) for k, v in skip.items())),
+        Hint("if it has the column names:", "input.csv.skip_rows", second.line - 1),
+        Hint("if it is data:", "input.csv.header", True),
     )

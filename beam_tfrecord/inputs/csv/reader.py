@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from beam_tfrecord.codec import backend
-from beam_tfrecord.errors import set_flag, show
+from beam_tfrecord.errors import Hint, Note, show
 from beam_tfrecord.inputs.csv import blocks, encoding, faults, twin
 from beam_tfrecord.inputs.csv.blocks import Block
 from beam_tfrecord.inputs.csv.dialect import Dialect
@@ -194,8 +194,8 @@ class CsvReader:
         if totals := _TOTALS.match(text):
             note = f"the last row, {show(text)}, looks like totals and is read as data"
             if faults.can_skip(totals[0], self._dialect):
-                flag = set_flag("input.csv.comment", totals[0])
-                note += f"; to skip all lines that start so: {flag}"
+                hint = Hint("to skip all lines that start so:", "input.csv.comment", totals[0])
+                note = Note(note, "; ", hint)
             self._notes = ((block.line + int(block.records.lines[rows[-1]]), note),)
 
     def _parse(self, rows: memoryview, count: int, threads: bool) -> dict[str, pa.Array]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from beam_tfrecord import storage
+from beam_tfrecord.errors import Note
 from beam_tfrecord.inputs.csv import blocks, encoding, faults
 from beam_tfrecord.inputs.csv.dialect import Dialect, Syntax
 from beam_tfrecord.inputs.csv.reader import CsvReader
@@ -35,7 +36,7 @@ def _follow(
     revised = list(segments)
     first_lines: list[int | None] = [None] * len(segments)
     counts: Counter[str] = Counter()
-    notes = [f"{storage.display(segments[0].path)}: {note}" for note in dialect.late_notes]
+    notes = [Note(f"{storage.display(segments[0].path)}: ", note) for note in dialect.late_notes]
     for index, (segment, report) in enumerate(zip(segments, reports, strict=True)):
         first_lines[index] = line
         exact = dataclasses.replace(segment, start=position, exact=True, dialect=dialect)
@@ -54,7 +55,7 @@ def _follow(
             raise faults.error(segment.path, line, report.fault)
         counts.update(dict(report.counts))
         path = storage.display(segment.path)
-        notes += [f"{path}, line {line + offset}: {note}" for offset, note in report.notes]
+        notes += [Note(f"{path}, line {line + offset}: ", note) for offset, note in report.notes]
         if segment.end is None or position < segment.end:
             position, line = report.stop, line + report.lines
     return Reconciled(

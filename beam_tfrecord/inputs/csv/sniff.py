@@ -6,7 +6,7 @@ import re
 from typing import BinaryIO, NamedTuple
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, JobError, count, set_flag, show
+from beam_tfrecord.errors import DataError, Hint, JobError, Note, Setting, count, show
 from beam_tfrecord.inputs import names
 from beam_tfrecord.inputs.csv import encoding, faults, header, streams, syntax, twin
 from beam_tfrecord.inputs.csv.dialect import Dialect, Syntax
@@ -114,7 +114,7 @@ def _check_is_text(start: bytes, path: str, pinned: Csv) -> None:
         raise DataError(
             f"{storage.display(path)}: this is not CSV or Parquet; it looks like {kind}",
             "unpack it or save it as CSV, or name only the tables as input",
-            f"to read it as CSV all the same: {set_flag('input.csv.delimiter', ',')}",
+            Hint("to read it as CSV all the same:", "input.csv.delimiter", ","),
         )
 
 
@@ -216,9 +216,14 @@ def _names(
         raise DataError(
             f"{storage.display(path)}, line {top.rows[0].line}: the header has "
             f"{count(len(cells), 'name')}, and the rows below it have one cell more",
-            f"if the first column has no name: {set_flag('input.csv.column_names', known)} "
-            + set_flag("input.csv.header", True),
-            f"if this line is a title: {set_flag('input.csv.skip_rows', top.rows[1].line - 1)}",
+            Hint.of(
+                "if the first column has no name:",
+                [
+                    Setting(("input", "csv", "column_names"), known),
+                    Setting(("input", "csv", "header"), True),
+                ],
+            ),
+            Hint("if this line is a title:", "input.csv.skip_rows", top.rows[1].line - 1),
         )
     return names.distinct([cells[0].removeprefix("# "), *cells[1:]])
 
@@ -226,11 +231,19 @@ def _names(
 def _header_note(first: Row, has_header: bool, sure: bool, pinned: Csv) -> list[str]:
     if pinned.header is not None or (sure and (has_header or pinned.column_names)):
         return []
-    flag = set_flag("input.csv.header", not has_header)
     if has_header:
-        return [f"took {first.shown()} for column names; if it is data: {flag}"]
+        return [
+            Note(
+                f"took {first.shown()} for column names; ",
+                Hint("if it is data:", "input.csv.header", False),
+            )
+        ]
     named = "" if pinned.column_names else ", so the columns are column_1, column_2, ..."
-    return [f"found no header{named}; if the first row is one: {flag}"]
+    return [
+        Note(
+            f"found no header{named}; ", Hint("if the first row is one:", "input.csv.header", True)
+        )
+    ]
 
 
 def _skipped_note(text: bytes, lines: int, codec: str) -> list[str]:
@@ -299,8 +312,8 @@ def _syntax_note(found: Syntax, job: Csv, first: Row) -> list[str]:
     if found.delimiter in first.cells[0]:
         notes.append("read as one column, since the whole first line is in quotes")
     elif len(first.cells[0].split()) > 2:
-        flag = set_flag("input.csv.delimiter", " ")
-        notes.append(f"read as one column; if spaces divide the cells: {flag}")
+        hint = Hint("if spaces divide the cells:", "input.csv.delimiter", " ")
+        notes.append(Note("read as one column; ", hint))
     return notes
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, set_flag, show
+from beam_tfrecord.errors import DataError, Hint, show
 from beam_tfrecord.inputs.csv import twin
 from beam_tfrecord.inputs.csv.dialect import Syntax
 from beam_tfrecord.inputs.csv.header import is_value
@@ -190,7 +190,7 @@ def _choose(sample: Sample, tables: list[_Trial], path: str) -> _Trial:
     raise DataError(
         f"{storage.display(path)}: more than one delimiter divides the rows evenly",
         *(
-            f"if it is {show(d)}: {set_flag('input.csv.delimiter', d)}"
+            Hint(f"if it is {show(d)}:", "input.csv.delimiter", d)
             for d in (trial.syntax.delimiter for trial in tied)
         ),
     )

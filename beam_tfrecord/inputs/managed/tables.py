@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, count, set_flag, show_some
+from beam_tfrecord.errors import DataError, Hint, count, show_some
 from beam_tfrecord.inputs.managed import logs
 from beam_tfrecord.inputs.managed.folders import Folders, Tree
 from beam_tfrecord.storage.patterns import PARQUET_SUFFIXES
@@ -137,8 +137,8 @@ def _listed(table: _Table, paths: Collection[str]) -> str:
 def _refuse_dead(table: _Table, dead: set[str], others: Sequence[str]) -> DataError:
     hints = [_EXPORT]
     if 0 < len(others) <= _MOST_PATHS_IN_A_HINT:
-        flag = set_flag("input.paths", [storage.display(path) for path in others])
-        hints = [f"to read only the live files: {flag}", f"or {_EXPORT}"]
+        live = [storage.display(path) for path in others]
+        hints = [Hint("to read only the live files:", "input.paths", live), f"or {_EXPORT}"]
     return DataError(
         f"{table}, and its log has removed, or never committed, {count(len(dead), 'file')} "
         f"of the input: {_listed(table, dead)}",

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from beam_tfrecord.dataset.manifest import Manifest
-from beam_tfrecord.errors import JobError, set_flag
+from beam_tfrecord.errors import Hint, JobError, Note, Setting
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.fingerprint import storable
 from beam_tfrecord.job.model import Job
@@ -103,8 +103,10 @@ def job_to_append(given: Job, old: Manifest) -> AppendJob:
 def warnings(given: Job, old: Manifest) -> list[str]:
     stuck = stuck_settings(old).keys() - settings_of(given.to_dict()).keys()
     return [
-        f"{'.'.join(key)} was given to an earlier append, and no longer holds; to use it again: "
-        + set_flag(".".join(key), value)
+        Note(
+            f"{'.'.join(key)} was given to an earlier append, and no longer holds; ",
+            Hint.of("to use it again:", [Setting(key, value)]),
+        )
         for key, value in stuck_settings(old).items()
         if key in stuck
     ]

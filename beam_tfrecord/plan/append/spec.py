@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.manifest import Manifest
-from beam_tfrecord.errors import DataError, JobError, set_flag, show, show_some
+from beam_tfrecord.errors import DataError, Hint, JobError, Setting, show, show_some
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.infer.pin import pin
@@ -180,9 +180,9 @@ def spec_to_append(given: Job, jobs: AppendJob, old: Manifest, new: Columns) -> 
 def as_text(given: Job, kept: AppendSpec, key: Key) -> str:
     """The hint that lets a feature of `only_empty` take any value."""
     stored = {} if has_spec(given) else storable(kept.job)
-    flags = [set_flag(name, stored[name]) for name in SPEC_KEYS if name in stored]
-    flags.append(kept.spec.section(key[0])[key[1]].flag(type="bytes"))
-    return "to store the values as text: " + " ".join(flags)
+    settings = [Setting((name,), stored[name]) for name in SPEC_KEYS if name in stored]
+    settings.append(kept.spec.section(key[0])[key[1]].setting(type="bytes"))
+    return Hint.of("to store the values as text:", settings)
 
 
 def check_related(files: Sequence[SourceFile], spec: Spec) -> None:
