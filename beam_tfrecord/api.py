@@ -5,7 +5,7 @@ import logging
 import os
 from typing import Any
 
-from beam_tfrecord import pipeline
+from beam_tfrecord import pipeline, storage
 from beam_tfrecord.codec import backend
 from beam_tfrecord.dataset import commit, manifest
 from beam_tfrecord.dataset.read.reader import Dataset
@@ -67,21 +67,25 @@ def convert(
     """
     _refuse_plain_values(input)
     is_table = input is not None and not _is_paths(input)
-    draft = Draft(job if job is None or isinstance(job, Job) else Job.load(job))
-    whole = draft.update({"paths": () if is_table else input, "path": output, **settings}).finish()
-    folder = output_of(whole)
-    stage_rows = functools.partial(handover.stage_table, whole, input) if is_table else None
-    for line in backend.warnings():
-        _LOG.warning(line)
-    try:
-        with pipeline.open_driver(options, workers) as driver:
-            listener = lifecycle.Listener(Watch(), _LOG.info)
-            skipped, fingerprint = lifecycle.convert(whole, driver, listener, stage_rows)
-        stored = None if skipped == lifecycle.ONLY_BUILT else manifest.load(folder)
-    except OSError as error:
-        raise from_os_error(error) from error
-    if stored is None:
-        return None
+    with storage.run_with(pipeline.store_options(options)):
+        draft = Draft(job if job is None or isinstance(job, Job) else Job.load(job))
+        whole = draft.update(
+            {"paths": () if is_table else input, "path": output, **settings}
+        ).finish()
+        folder = output_of(whole)
+        stage_rows = functools.partial(handover.stage_table, whole, input) if is_table else None
+        for line in backend.warnings():
+            _LOG.warning(line)
+        try:
+            with pipeline.open_driver(options, workers) as driver:
+                listener = lifecycle.Listener(Watch(), _LOG.info)
+                skipped, fingerprint = lifecycle.convert(whole, driver, listener, stage_rows)
+            stored = None if skipped == lifecycle.ONLY_BUILT else manifest.load(folder)
+        except OSError as error:
+            raise from_os_error(error) from error
+        if stored is None:
+            return None
+        dataset = Dataset(folder)
     if skipped:
         _LOG.info("%s %s", folder, skipped)
     elif number := stored.run_number(fingerprint):
@@ -91,4 +95,4 @@ def convert(
             _LOG.warning("%s", line)
     else:
         _LOG.warning("%s %s", folder, commit.REPLACED_SINCE)
-    return Dataset(folder)
+    return dataset

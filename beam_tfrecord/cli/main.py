@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from beam_tfrecord import pipeline, storage
 from beam_tfrecord.cli import interrupts, reading, writing
 from beam_tfrecord.errors import Error, JobError, from_os_error, show, suggest
 from beam_tfrecord.version import VERSION
@@ -56,11 +57,8 @@ def _take_beam_flags(words: Sequence[str], ours: Sequence[str]) -> tuple[list[st
     ]
     if not foreign:
         return list(words), None
-    from beam_tfrecord.pipeline.quiet import import_beam
-
-    import_beam()
-    from beam_tfrecord import storage
-    from beam_tfrecord.pipeline.options import launcher_storage_options, parse_options
+    pipeline.import_beam()
+    from beam_tfrecord.pipeline.options import parse_options
 
     def needs_value(flag: str) -> bool:
         try:
@@ -71,7 +69,6 @@ def _take_beam_flags(words: Sequence[str], ours: Sequence[str]) -> tuple[list[st
 
     places = {*foreign, *(place + 1 for place in foreign if needs_value(words[place]))}
     options = parse_options([word for place, word in enumerate(words) if place in places], ours)
-    storage.configure(launcher_storage_options(options))
     return [word for place, word in enumerate(words) if place not in places], options
 
 
@@ -93,7 +90,8 @@ def _dispatch(argv: Sequence[str]) -> int:
     arguments.beam_options = options
     if options is not None:
         interrupts.allow_for_a_cluster()
-    status = int(arguments.run(arguments))
+    with storage.using(pipeline.store_options(options)):
+        status = int(arguments.run(arguments))
     sys.stdout.flush()
     return status
 

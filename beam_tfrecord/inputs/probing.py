@@ -3,7 +3,7 @@
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -20,6 +20,7 @@ from beam_tfrecord.inputs.model import Found, SourceFile
 from beam_tfrecord.inputs.parquet import footer
 from beam_tfrecord.job.model import Input
 from beam_tfrecord.storage import Entry
+from beam_tfrecord.storage.scope import ThreadPool as ThreadPoolExecutor
 from beam_tfrecord.table import leaves
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.leaves import Leaf

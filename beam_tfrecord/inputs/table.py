@@ -9,7 +9,6 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +21,7 @@ from beam_tfrecord.inputs.files import find_files
 from beam_tfrecord.inputs.model import Found, Reconciled, Report, Segment, SourceFile
 from beam_tfrecord.inputs.parquet.reader import ParquetReader
 from beam_tfrecord.inputs.probing import Table, probe
+from beam_tfrecord.storage.scope import ThreadPool
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.memory import unfit
 
@@ -143,7 +143,7 @@ class Reading:
         folders = {name: value for name, value in segment.folders if name in columns}
         self._batches = _batches(self._reader, segment, folders, threads)
         # Arrow has no second thread for inflating or dividing CSV.
-        self._thread = ThreadPoolExecutor(1) if threads and segment.dialect else None
+        self._thread = ThreadPool(1) if threads and segment.dialect else None
 
     def __iter__(self) -> Iterator[Batch]:
         return _one_ahead(self._thread, self._batches) if self._thread else self._batches
@@ -173,7 +173,7 @@ def _batches(
     _check_unchanged(segment)
 
 
-def _one_ahead(thread: ThreadPoolExecutor, batches: Iterator[Batch]) -> Iterator[Batch]:
+def _one_ahead(thread: ThreadPool, batches: Iterator[Batch]) -> Iterator[Batch]:
     """Reads the next batch on a thread while the caller works on this one."""
     coming = thread.submit(next, batches, None)
     while batch := coming.result():

@@ -1,10 +1,12 @@
 """`ConvertToTFRecord`: a whole job as one transform."""
 
+import functools
 import os
 from typing import Any
 
 import apache_beam as beam
 
+from beam_tfrecord import storage
 from beam_tfrecord.dataset import journal, run_folders
 from beam_tfrecord.errors import JobError
 from beam_tfrecord.job.model import Job
@@ -31,9 +33,19 @@ class ConvertToTFRecord(HandlesBadRows):
         super().__init__()
         if not isinstance(job, Job | str | os.PathLike):
             raise JobError(f"expected a Job or the path of a job file, not a {type(job).__name__}")
-        self._job = job if isinstance(job, Job) else Job.load(job)
-        self._output = output_of(self._job)
         self._plan: Plan | None = None
+        self._given = job
+        # A job file in a bucket waits for the pipeline, whose options say how to reach it.
+        if isinstance(job, Job) or not storage.is_remote(os.fspath(job)):
+            _ = self._output
+
+    @functools.cached_property
+    def _job(self) -> Job:
+        return self._given if isinstance(self._given, Job) else Job.load(self._given)
+
+    @functools.cached_property
+    def _output(self) -> str:
+        return output_of(self._job)
 
     @classmethod
     def _planned(cls, plan: Plan) -> "ConvertToTFRecord":
@@ -53,6 +65,7 @@ class ConvertToTFRecord(HandlesBadRows):
         start = begin | "Job" >> beam.Create([(0, [baton])], reshuffle=False).with_output_types(Any)
         return stages.write_unplanned(stages.read(start, later.start, 2), job, self._report())
 
+    @runners.with_own_stores
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         engine, job = self._prepare(begin.pipeline), self._tolerant(self._job)
         runners.check_paths(engine, paths_of(job))

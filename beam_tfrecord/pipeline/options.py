@@ -72,7 +72,7 @@ def _check_flags(argv: Sequence[str], ours: Iterable[str]) -> None:
 
 @silenced()
 def storage_options(options: PipelineOptions) -> dict[str, Any]:
-    """The options that object stores need, for `storage.configure` on a worker."""
+    """The options that object stores need, on a worker."""
     google = options.view_as(pipeline_options.GoogleCloudOptions)
     chosen = {name: getattr(google, name) for name in _GOOGLE_STORE_OPTIONS}
     for view in map(options.view_as, _AWS_OPTIONS):

@@ -86,6 +86,7 @@ class ReadFromTabularFiles(HandlesBadRows):
     def display_data(self) -> dict[str, Any]:
         return reporting.display_data(self._job)
 
+    @runners.with_own_stores
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         engine = self._prepare(begin.pipeline)
         runners.check_paths(engine, paths_of(self._job))
@@ -129,6 +130,7 @@ class ReadFromDataset(beam.PTransform):
             "split": DisplayDataItem(self._split, label="Split").drop_if_none(),
         }
 
+    @runners.with_own_stores
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         runners.check_paths(runners.prepare(begin.pipeline), [self._path])
         shards = begin | "Shards" >> beam.Create(

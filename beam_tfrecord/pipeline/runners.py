@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import importlib
 import shutil
 import threading
@@ -35,6 +36,7 @@ __all__ = [
     "Engine",
     "check_paths",
     "engine_of",
+    "launcher_storage_options",
     "open_pipeline",
     "parse_options",
     "prepare",
@@ -47,9 +49,19 @@ _CANCEL_SECONDS = 10
 _prepared: weakref.WeakKeyDictionary[beam.Pipeline, Engine] = weakref.WeakKeyDictionary()
 
 
+def with_own_stores(expand: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """For a transform's `expand`, which must reach buckets with its own pipeline's options."""
+
+    @functools.wraps(expand)
+    def scoped(transform: Any, source: Any) -> Any:
+        with storage.run_with(launcher_storage_options(source.pipeline.options)):
+            return expand(transform, source)
+
+    return scoped
+
+
 def prepare(pipeline: beam.Pipeline) -> Engine:
     """Fills in what the pipeline's engine needs to run our transforms. Safe to call again."""
-    storage.configure(launcher_storage_options(pipeline.options))
     if pipeline not in _prepared:
         engine = engine_of(pipeline)
         if engine.is_dask:
@@ -80,7 +92,6 @@ def open_pipeline(options: PipelineOptions | None, workers: int | None) -> Itera
                 f"the options do not suit {type(runner).__name__}", *(problems[1:] or problems)
             ) from None
         cleanup.callback(shutil.rmtree, pipeline.local_tempdir, ignore_errors=True)
-        storage.configure(launcher_storage_options(options))
         yield pipeline
 
 
@@ -181,6 +192,6 @@ def _cancel(result: Any) -> None:
         with contextlib.suppress(Exception):
             result.cancel()
 
-    thread = threading.Thread(target=ask, daemon=True)
+    thread = threading.Thread(target=ask, daemon=True)  # noqa: TID251  It reaches no store.
     thread.start()
     thread.join(_CANCEL_SECONDS)

@@ -22,14 +22,11 @@ class Call(beam.DoFn):
     def __init__(self, pipeline: beam.Pipeline, function: Callable[[Any], Iterable[Any]]) -> None:
         self._function = function
         in_process = runners.prepare(pipeline).in_process
-        self._options = None if in_process else runners.storage_options(pipeline.options)
-
-    def setup(self) -> None:
-        if self._options is not None:
-            storage.configure(self._options)
+        choose = runners.launcher_storage_options if in_process else runners.storage_options
+        self._options = choose(pipeline.options)
 
     def process(self, element: Any) -> Any:
-        return self._function(element)
+        return storage.iterate(self._options, self._function, element)
 
 
 def call(

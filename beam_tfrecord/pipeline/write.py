@@ -8,6 +8,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
+from beam_tfrecord import storage
 from beam_tfrecord.errors import JobError
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.model import Job
@@ -59,6 +60,7 @@ class EncodeExamples(HandlesBadRows):
     def display_data(self) -> dict[str, Any]:
         return reporting.display_data(self._job)
 
+    @runners.with_own_stores
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         self._prepare(elements.pipeline)
         encode = functools.partial(_encode, self._encoder, self._handler is not None)
@@ -74,19 +76,20 @@ class _Stage(stages.Call):
         self._diverts = diverts
 
     def setup(self) -> None:
-        super().setup()
-        self._wanted = stager.wanted_by(self._order.job)
+        with storage.run_with(self._options):
+            self._wanted = stager.wanted_by(self._order.job)
 
     def start_bundle(self) -> None:
         self._stager = stager.Stager(str(self._order.site.staging), self._wanted)
 
     def process(self, elements: Sequence[Any]) -> Iterator[Any]:
-        for item in self._stager.add(elements):
+        for item in storage.iterate(self._options, self._stager.add, elements):
             if self._diverts or not isinstance(item, rows.Unfit):
                 yield item
 
     def finish_bundle(self) -> Iterable[Any]:
-        return [GlobalWindows.windowed_value(file) for file in self._stager.flush()]
+        with storage.using(self._options):
+            return [GlobalWindows.windowed_value(file) for file in self._stager.flush()]
 
 
 def _alone(element: Any) -> list[Any]:
@@ -122,6 +125,7 @@ class WriteToDataset(HandlesBadRows):
     def display_data(self) -> dict[str, Any]:
         return reporting.display_data(self._job)
 
+    @runners.with_own_stores
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         pipeline, job, diverts = (
             elements.pipeline,

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from beam_tfrecord import storage
@@ -19,6 +18,7 @@ from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.features.splits import assign
 from beam_tfrecord.inputs import table
 from beam_tfrecord.job.model import Job
+from beam_tfrecord.storage.scope import ThreadPool
 from beam_tfrecord.table.batch import Batch
 
 _FILES = 4  # Of each format.
@@ -54,7 +54,7 @@ def take(files: Sequence[table.SourceFile], spec: Spec, columns: Sequence[str]) 
     size = _PATH_SAMPLE_BYTES if spec.reads_files else _SAMPLE_BYTES
     # A reader of Parquet holds a page of each column, so only a store's latency is worth threads.
     is_remote = any(storage.is_remote(file.entry.path) for file in picked)
-    with ThreadPoolExecutor(_FILES) as pool:
+    with ThreadPool(_FILES) as pool:
         read = pool.map if is_remote else map
         found = list(read(lambda file: table.sample(file, columns, size), picked))
     return [Sample(file, *one) for file, one in zip(picked, found, strict=True) if one]

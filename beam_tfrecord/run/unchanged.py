@@ -2,11 +2,11 @@
 
 import collections
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.manifest import Input
 from beam_tfrecord.errors import DataError, show_some
+from beam_tfrecord.storage.scope import ThreadPool
 
 _THREADS = 32
 _WORTH_A_LISTING = 20
@@ -24,7 +24,7 @@ def check_unchanged(inputs: Sequence[Input]) -> None:
     by_folder = collections.defaultdict(list)
     for entry in inputs:
         by_folder[storage.parent(entry.path)].append(entry)
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPool(_THREADS) as pool:
         changed = [p for own in pool.map(_changed, by_folder, by_folder.values()) for p in own]
     if changed:
         raise DataError(

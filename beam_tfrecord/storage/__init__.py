@@ -2,26 +2,20 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from beam_tfrecord.storage.base import Entry, Store
 from beam_tfrecord.storage.local import LocalStore
+from beam_tfrecord.storage.scope import Options, iterate, options_for, run_with, using
 
-__all__ = ["Entry"]
+__all__ = ["Entry", "Options", "iterate", "options_for", "run_with", "using"]
 
 FROM_MEMORY = ".rows-from-memory.parquet"  # Ends the name of a file of rows that a program gave.
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _LOCAL = LocalStore()
-_options: dict[str, Any] = {}
-
-
-def configure(options: Mapping[str, Any]) -> None:
-    """Gives object stores the Beam pipeline options that hold their endpoints and keys."""
-    global _options  # Replaced in one step, since other threads may be reading it.
-    _options = dict(options)
 
 
 def is_remote(path: str) -> bool:
@@ -33,7 +27,7 @@ def _store(path: str) -> Store:
         return _LOCAL
     from beam_tfrecord.storage.remote import store_for  # Imports Beam, which takes a second.
 
-    return store_for(path, _options)
+    return store_for(path, options_for(path))
 
 
 def absolute(path: str, base: str | None = None) -> str:

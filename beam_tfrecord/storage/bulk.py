@@ -9,12 +9,14 @@ import functools
 import mmap
 import os
 import sys
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, BinaryIO
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+
+from beam_tfrecord.storage.scope import ThreadPool
 
 _ALIGNMENT = 4096  # Of a direct transfer: its offset, its size and its memory.
 _BUFFER_BYTES = 2 << 20
@@ -58,7 +60,7 @@ class BulkWriter:
         self._file = file
         self._held: list[Any] = []
         self._held_bytes = 0
-        self._thread = ThreadPoolExecutor(1)
+        self._thread = ThreadPool(1)
         self._pending: Future[None] | None = None
         self._is_direct = False
         self._buffer = np.empty(0, np.uint8)

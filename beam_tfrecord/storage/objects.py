@@ -4,11 +4,11 @@ import contextlib
 import errno
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, TypeVar, cast
 
 from beam_tfrecord.errors import show
 from beam_tfrecord.storage.base import Entry
+from beam_tfrecord.storage.scope import ThreadPool
 from beam_tfrecord.storage.service import CONNECTIONS, Address, Service, explained
 from beam_tfrecord.storage.streams import ObjectReader, ObjectWriter
 
@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 
 def _each(function: Callable[[Item], None], items: Iterable[Item]) -> None:
     """Calls `function` on all items, several at a time. The first failure cancels the rest."""
-    with ThreadPoolExecutor(CONNECTIONS) as pool:
+    with ThreadPool(CONNECTIONS) as pool:
         list(pool.map(function, items))
 
 

@@ -3,9 +3,10 @@
 import contextlib
 import errno
 import io
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
+from beam_tfrecord.storage.scope import ThreadPool
 from beam_tfrecord.storage.service import Address, Service, Upload, explained
 
 LEAST_FETCH_BYTES = 64 << 10
@@ -117,7 +118,7 @@ class ObjectWriter(io.BufferedIOBase):
         self._buffer = bytearray()
         self._written = self._parts = 0
         self._upload: Upload | None = None
-        self._sender = ThreadPoolExecutor(1)
+        self._sender = ThreadPool(1)
         self._sending: Future[None] | None = None
 
     def writable(self) -> bool:

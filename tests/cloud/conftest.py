@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import pytest
 
-from beam_tfrecord import storage
 from tests.cloud import jobs, servers
 
 _bucket_numbers = itertools.count()
@@ -48,9 +47,8 @@ def only_loopback(proxies):
 
 
 @pytest.fixture(autouse=True)
-def no_options_left_over():
-    yield
-    storage.configure({})
+def no_options_left_over(monkeypatch):
+    monkeypatch.setattr("beam_tfrecord.storage.scope._last_used", {None: {}})
 
 
 @dataclass

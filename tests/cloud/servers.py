@@ -7,6 +7,7 @@ import logging
 import re
 import socket
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -145,13 +146,25 @@ def start_gcs():
     return server.server_port
 
 
-@contextlib.contextmanager
 def fake_gcs_server(program):
     """Gives its port. Unlike the emulator above, it holds uploads to their conditions."""
+    flags = f"-scheme=http -backend=memory -host={HOST} -port=PORT -log-level=error".split()
+    return _process(program, *flags, f"-external-url=http://{HOST}:PORT")
+
+
+@contextlib.contextmanager
+def s3_process():
+    """Gives the address of a store of its own: the servers in one process share their buckets."""
+    with _process(sys.executable, "-m", "moto.server", "-H", HOST, "-p", "PORT") as port:
+        yield f"http://{HOST}:{port}"
+
+
+@contextlib.contextmanager
+def _process(program, *flags):
     with socket.create_server((HOST, 0)) as free:
         port = free.getsockname()[1]
-    flags = f"-scheme=http -backend=memory -host={HOST} -port={port} -log-level=error".split()
-    with subprocess.Popen([program, *flags, f"-external-url=http://{HOST}:{port}"]) as process:
+    command = [program, *(flag.replace("PORT", str(port)) for flag in flags)]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         try:
             while process.poll() is None:
                 with contextlib.suppress(OSError), socket.create_connection((HOST, port)):

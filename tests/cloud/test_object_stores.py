@@ -276,8 +276,8 @@ def test_beams_options_give_the_endpoint_and_keys(new_bucket, new_clients, monke
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     flags = [f"endpoint_url={bucket.proxy.url}", "access_key_id=a", "secret_access_key=b"]
     options = runners.parse_options([f"--{kind}_{flag}" for flag in flags])
-    storage.configure(runners.storage_options(options))
-    assert storage.read_bytes(path) == b"x"
+    with storage.using(runners.storage_options(options)):
+        assert storage.read_bytes(path) == b"x"
 
 
 def test_threads_share_a_store(bucket):

@@ -5,7 +5,6 @@ import io
 import itertools
 import re
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from beam_tfrecord import storage
@@ -14,6 +13,7 @@ from beam_tfrecord.dataset.read.catalog import Catalog
 from beam_tfrecord.dataset.read.files import Mismatch, RecordFile, StoredBytes, read_blocks
 from beam_tfrecord.dataset.read.listing import Listing, Replaced, open_listed
 from beam_tfrecord.errors import DataError, count
+from beam_tfrecord.storage.scope import ThreadPool
 
 _THREADS = 4
 _NUMBERED = re.compile(r"(.*-)(\d{5,9})-of-(\d{5,9})(\D*)")
@@ -105,7 +105,7 @@ def verify(catalog: Catalog) -> Report:
     files = [file for split in catalog.files.values() for file in split]
     listed = catalog.manifest.all_files() if catalog.manifest else []
     names = {(file.bytes, file.crc32c): file.file for file in listed}
-    pool = ThreadPoolExecutor(_THREADS)
+    pool = ThreadPool(_THREADS)
     try:
         results = list(pool.map(lambda file: _check_shard(file, names), files))
     finally:

@@ -179,12 +179,12 @@ def _load_manifest(folder: str) -> Manifest | None:
         raise DataError(error.message, *error.hints, hint) from None
 
 
-def _by_manifest(folder: str) -> Catalog | None:
+def _by_manifest(folder: str, options: storage.Options | None) -> Catalog | None:
     stamp = stamp_of(storage.join(folder, manifests.MANIFEST))
     manifest = None if stamp is None else _load_manifest(folder)
     if manifest is None:
         return None
-    listing = Listing(folder, stamp)
+    listing = Listing(folder, stamp, options)
     files = {
         name: tuple(RecordFile.listed(listing, one, manifest.compression) for one in split.shards)
         for name, split in manifest.splits.items()
@@ -192,7 +192,7 @@ def _by_manifest(folder: str) -> Catalog | None:
     return Catalog(folder, manifest, files, listing)
 
 
-def _record_files(path: str, entries: Sequence[storage.Entry]) -> tuple[RecordFile, ...]:
+def _record_files(path: str, entries: Sequence[storage.Entry]) -> list[storage.Entry]:
     kept = [
         entry for entry in entries if entry.path == path or not entry.path.endswith(_COMPANIONS)
     ]
@@ -200,7 +200,7 @@ def _record_files(path: str, entries: Sequence[storage.Entry]) -> tuple[RecordFi
         exists = entries or os.path.isdir(path)
         fault = "holds no TFRecord files" if exists else "does not exist, and matches no file"
         raise JobError(f"{storage.display(path)} {fault}")
-    return tuple(map(RecordFile.found, kept))
+    return kept
 
 
 def _refuse_unfinished(folder: str) -> None:
@@ -213,21 +213,30 @@ def _refuse_unfinished(folder: str) -> None:
         )
 
 
-def open_catalog(path: str | os.PathLike[str]) -> Catalog:
-    """Reads a manifest or lists files, and no record."""
+def open_catalog(path: str | os.PathLike[str], keeps_options: bool = False) -> Catalog:
+    """Reads a manifest or lists files, and no record.
+
+    With `keeps_options`, the files are always reached as now: by any thread, and once pickled.
+    """
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise JobError(f"expected the path of a dataset or of TFRecord files, not {show(path)}")
     path = storage.absolute(os.fspath(path))
     if storage.name(path) == manifests.MANIFEST:
         path = storage.parent(path)
-    if catalog := _by_manifest(path):
+    options = storage.options_for(path) if keeps_options and storage.is_remote(path) else None
+    with storage.using(options):
+        return _find(path, options)
+
+
+def _find(path: str, options: storage.Options | None) -> Catalog:
+    if catalog := _by_manifest(path, options):
         return catalog
     # These may be the first shards of a commit. By now that has left its staging or its manifest.
     entries = patterns.expand(path, is_skipped=lambda found: found.endswith(_COMPANIONS))
     _refuse_unfinished(path)
-    if catalog := _by_manifest(path):
+    if catalog := _by_manifest(path, options):
         return catalog
-    files = _record_files(path, entries)
+    files = tuple(RecordFile.found(entry, options) for entry in _record_files(path, entries))
     for folder in sorted(
         {storage.parent(file.path) for file in files if file.path != path} - {path}
     ):

@@ -44,8 +44,8 @@ class RecordFile(NamedTuple):
         return cls(path, shard.bytes, opener, compression, shard.records, shard.crc32c)
 
     @classmethod
-    def found(cls, entry: storage.Entry) -> "RecordFile":
-        opener = functools.partial(open_unlisted, entry.path, entry.stamp)
+    def found(cls, entry: storage.Entry, options: storage.Options | None = None) -> "RecordFile":
+        opener = functools.partial(open_unlisted, entry.path, entry.stamp, options)
         return cls(entry.path, entry.size, opener)
 
 

@@ -51,19 +51,24 @@ class _Version(NamedTuple):
 class Listing:
     """Where a dataset's files are now. `stamp` was taken before the reader loaded the manifest.
 
-    With no stamp, the manifest is loaded again when it is first needed.
+    With no stamp, the manifest is loaded again when it is first needed. With no `options`,
+    the store is reached with those of the run that reads.
     """
 
-    def __init__(self, folder: str, stamp: str | None = None) -> None:
+    def __init__(
+        self, folder: str, stamp: str | None = None, options: storage.Options | None = None
+    ) -> None:
         self.folder = folder
+        self._options = options
         self._version = _Version(stamp, None)
 
     def latest(self) -> _Version:
         """Reloads the manifest only if its stamp has changed."""
-        stamp = stamp_of(storage.join(self.folder, MANIFEST))
+        with storage.using(self._options):
+            stamp = stamp_of(storage.join(self.folder, MANIFEST))
         if stamp is None:
             raise _replaced(self.folder)
-        with _reloading:
+        with _reloading, storage.using(self._options):
             if stamp != self._version.stamp:
                 stored = manifests.load(self.folder)
                 names: dict[Content, list[str]] = {}
@@ -84,7 +89,8 @@ class Listing:
         while True:
             opened_under, path = version, self._path(file, version)
             try:
-                stream = storage.open_read(path)  # With no size, a bucket's version is pinned.
+                with storage.using(self._options):
+                    stream = storage.open_read(path)  # With no size, a bucket's version is pinned.
             except FileNotFoundError:
                 if (version := self.latest()) is opened_under:
                     raise
@@ -144,10 +150,11 @@ def open_listed(listing: Listing, file: File) -> io.RawIOBase:
     return _ListedReader(listing, file)
 
 
-def open_unlisted(path: str, stamp: str) -> BinaryIO:
+def open_unlisted(path: str, stamp: str, options: storage.Options | None) -> BinaryIO:
     """For files that were found with no manifest, which have only their own stamps to go by."""
-    stream = storage.open_read(path)
-    if stamp_of(path) != stamp:
-        stream.close()
-        raise _replaced(path)
+    with storage.using(options):
+        stream = storage.open_read(path)
+        if stamp_of(path) != stamp:
+            stream.close()
+            raise _replaced(path)
     return stream

@@ -22,7 +22,7 @@ class Dataset:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._catalog = open_catalog(path)
+        self._catalog = open_catalog(path, keeps_options=True)
 
     def __repr__(self) -> str:
         return f"Dataset({storage.display(self._catalog.path)!r})"

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from beam_tfrecord.codec.decode import BadRecord
 from beam_tfrecord.codec.encode import Framed, Offsets
 from beam_tfrecord.dataset.read.files import RecordFile, place, read_blocks
 from beam_tfrecord.errors import DataError
+from beam_tfrecord.storage.scope import ThreadPool
 
 CHUNK_BYTES = 8 << 20
 SHUFFLE_BYTES = 64 << 20
@@ -151,8 +152,8 @@ def map_ahead(
     The threads only ever work off what the consumer has asked for, so none waits on a consumer
     that has gone. An error is raised where its item would have come.
     """
-    reader = ThreadPoolExecutor(1, "beam-tfrecord-read")
-    workers = ThreadPoolExecutor(_DECODING_THREADS, "beam-tfrecord-decode")
+    reader = ThreadPool(1, "beam-tfrecord-read")
+    workers = ThreadPool(_DECODING_THREADS, "beam-tfrecord-decode")
 
     def apply(drawn: Future[Item | None]) -> list[Result]:
         item = drawn.result()

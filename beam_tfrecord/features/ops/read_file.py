@@ -5,7 +5,6 @@ import functools
 import os
 import posixpath
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,6 +13,7 @@ import pyarrow as pa
 from beam_tfrecord import storage
 from beam_tfrecord.features.faults import size_hint
 from beam_tfrecord.features.spec import Resolved, Spec
+from beam_tfrecord.storage.scope import ThreadPool
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.columns import TypedColumns
@@ -114,7 +114,7 @@ def _in_parallel(
 ) -> list[Result]:
     if threads == 1 or len(items) < 2:
         return list(map(function, items))
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPool(threads) as pool:
         return list(pool.map(function, items))
 
 

@@ -5,10 +5,10 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 from beam_tfrecord import storage
 from beam_tfrecord.storage.patterns import Search
+from beam_tfrecord.storage.scope import ThreadPool
 from beam_tfrecord.storage.service import CONNECTIONS
 
 
@@ -80,6 +80,6 @@ def _select(folders: set[str], is_root: Callable[[str], bool]) -> set[str]:
             return False
 
     remote = [folder for folder in folders if storage.is_remote(folder)]
-    with ThreadPoolExecutor(CONNECTIONS) as pool:
+    with ThreadPool(CONNECTIONS) as pool:
         found = set(itertools.compress(remote, pool.map(is_seen_as_root, remote)))
     return found.union(filter(is_seen_as_root, folders.difference(remote)))

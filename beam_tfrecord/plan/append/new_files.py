@@ -4,7 +4,6 @@ import collections
 import contextlib
 import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from beam_tfrecord import storage
@@ -14,6 +13,7 @@ from beam_tfrecord.inputs.table import Found
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.existing import START_AFRESH
 from beam_tfrecord.storage import patterns
+from beam_tfrecord.storage.scope import ThreadPool
 
 _REMOTE_THREADS = 32
 
@@ -72,7 +72,7 @@ def _is_there(listed: Input) -> bool:
 
 
 def _gone(listed: Sequence[Input]) -> list[Input]:
-    with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
+    with ThreadPool(_REMOTE_THREADS) as pool:
         each = pool.map if any(storage.is_remote(one.path) for one in listed) else map
         return [
             one for one, there in zip(listed, each(_is_there, listed), strict=True) if not there
