@@ -1,32 +1,32 @@
 """Encodes a program's own rows as they come, with no dataset around them."""
 
-import collections
 import fnmatch
 import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from beam_tfrecord.codec.encode import encode
 from beam_tfrecord.errors import JobError, printable, show, suggest
-from beam_tfrecord.features.build import Fault, build, portions
+from beam_tfrecord.features.build import build
+from beam_tfrecord.features.faults import Fault, good_rows
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.ops.fitting import Fitted
-from beam_tfrecord.features.selection import Columns, packed_entries
+from beam_tfrecord.features.portioning import portions
+from beam_tfrecord.features.records import PORTION_BYTES, encode_rows
+from beam_tfrecord.features.selection import Columns
 from beam_tfrecord.features.spec import Spec, flatten, resolve
-from beam_tfrecord.features.wanted import Wanted, is_glob, with_parents
 from beam_tfrecord.job.feature import Feature
 from beam_tfrecord.job.model import Csv, Input, Job
-from beam_tfrecord.run.batches import PORTION_BYTES, oversize_faults, select
-from beam_tfrecord.run.rejects import good_rows
 from beam_tfrecord.table import arrays, leaves, lists, nested
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.cells import casts
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.cells.casts import Cast
 from beam_tfrecord.table.memory import python_values, rows, schemas
+from beam_tfrecord.table.memory.wanted import Wanted
+from beam_tfrecord.table.sources import is_glob, packed_entries, with_parents
 
 _MOST_WARNINGS = 20
 _TYPED_BY = (
@@ -41,7 +41,6 @@ _TYPED_BY = (
 )
 _NOTHING = "\x1fnothing"
 
-Item = TypeVar("Item")
 Encoded = tuple[list[bytes], list[rows.Unfit]]
 
 
@@ -90,7 +89,7 @@ class _Defaults:
     def _is_matched(self, leaf: leaves.Leaf) -> bool:
         return any(fnmatch.fnmatchcase(leaf.name, glob) for glob in self._globs)
 
-    def fields(self, batches: Iterable[rows.Rows]) -> pa.StructType:
+    def fields(self, batches: Iterable[rows.RowBatch]) -> pa.StructType:
         """Those that each row gets: all parts seen so far, and what patterns match in these."""
         matched = pa.struct([])
         for own in batches if self._names or self._globs else ():
@@ -169,13 +168,6 @@ def _spelt(batch: Batch, fault: Fault, row: int) -> Hashable:
     return fault.column, found, has_value and lists.starts_with_bracket(leaf)
 
 
-def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    groups = collections.defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
-
-
 class RowEncoder:
     """A job's features, for rows whose fields may differ from batch to batch."""
 
@@ -233,7 +225,7 @@ class RowEncoder:
         return row, resolve(job, columns | dict.fromkeys(absent, pa.null()), frozenset(), shapes)
 
     def _attempt(
-        self, own: rows.Rows, known: pa.StructType
+        self, own: rows.RowBatch, known: pa.StructType
     ) -> Iterator[tuple[list[bytes], list[_Bad]]]:
         if own.elements and isinstance(own.elements[0], Mapping):
             _refuse_packed_globs(self._job)
@@ -248,10 +240,8 @@ class RowEncoder:
             built = build(spec, Types(), Fitted(), batch)
             for line in inference.settle(spec, built.types, built.types).warnings:
                 self._warn(line)
-            framed = encode(
-                batch.rows, built.features, built.feature_lists if self._job.feature_lists else None
-            )
-            faults = [*built.faults, *oversize_faults(framed, self._job.max_record_size)]
+            records = encode_rows(self._job, batch.rows, built)
+            faults = [*built.faults, *records.faults]
             first = {row: fault for fault in reversed(faults) for row in fault.rows.tolist()}
             places = batch.lines()
             bad = [
@@ -259,9 +249,11 @@ class RowEncoder:
                 for row, fault in sorted(first.items(), key=lambda pair: pair[0])
                 for where in [f"column {show(fault.column)}: " if fault.column else ""]
             ]
-            yield select(framed, good_rows(batch.rows, faults)).payloads().to_pylist(), bad
+            yield records.of(good_rows(batch.rows, faults)).payloads().to_pylist(), bad
 
-    def _again(self, own: rows.Rows, bad: list[_Bad], known: pa.StructType) -> Iterator[Encoded]:
+    def _again(
+        self, own: rows.RowBatch, bad: list[_Bad], known: pa.StructType
+    ) -> Iterator[Encoded]:
         """A row may be bad only beside others, as a date is among numbers. So each is tried
         again among its like."""
 
@@ -270,7 +262,7 @@ class RowEncoder:
             read = {n: v for n, v in (element or {}).items() if self._wanted.reads(str(n), True)}
             return one.spelling, python_values.likeness(read)
 
-        for group in _grouped(bad, kind):
+        for group in rows.grouped(bad, kind):
             places = [one.place for one in group]
             if len(group) == len(own.batch):
                 yield [], [rows.Unfit(own.element(one.place), one.reason) for one in group]
@@ -282,7 +274,7 @@ class RowEncoder:
             yield from self._encode(rows.to_arrow(elements, self._wanted), known)
 
     def _encode(
-        self, items: Iterable[rows.Rows | rows.Refused], known: pa.StructType
+        self, items: Iterable[rows.RowBatch | rows.Refused], known: pa.StructType
     ) -> Iterator[Encoded]:
         for item in items:
             if isinstance(item, rows.Refused):
@@ -294,7 +286,7 @@ class RowEncoder:
 
     def encode(self, elements: Sequence[Any]) -> Iterator[Encoded]:
         """The serialized records and the bad rows, a batch at a time."""
-        groups = _grouped(elements, _paths) if self._minds_fields else [elements]
+        groups = rows.grouped(elements, _paths) if self._minds_fields else [elements]
         items = [item for group in groups for item in rows.to_arrow(group, self._wanted)]
-        known = self._defaults.fields(item for item in items if isinstance(item, rows.Rows))
+        known = self._defaults.fields(item for item in items if isinstance(item, rows.RowBatch))
         yield from self._encode(items, known)

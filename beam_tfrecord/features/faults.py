@@ -1,7 +1,7 @@
 """Rows that do not fit the spec, and what to say of them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.job.model import LARGEST_RECORD_BYTES
 from beam_tfrecord.table import arrays
-from beam_tfrecord.table.arrays import Indexes, Numbers
+from beam_tfrecord.table.arrays import Indexes, Mask, Numbers
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.cells import texts as wording
 
@@ -64,8 +64,18 @@ class Fault:
         reasons = by_cause(causes[places], shared)
         if openings is None:
             return reasons
-        parts = [wording.Field("", part, ready=True) for part in (openings, reasons)]
+        parts = [wording.TextColumn("", part, ready=True) for part in (openings, reasons)]
         return wording.rows_of(parts, "", len(places))
+
+
+def good_rows(rows: int, faults: Sequence[Fault]) -> Mask | None:
+    """The rows that have no fault; None if that is all of them."""
+    if not faults:
+        return None
+    good = np.ones(rows, bool)
+    for fault in faults:
+        good[fault.rows] = False
+    return good
 
 
 def by_cause(causes: Numbers, explain: Callable[[int], str]) -> pa.Array:

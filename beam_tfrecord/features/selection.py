@@ -3,26 +3,22 @@
 import fnmatch
 import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from beam_tfrecord.errors import Hint, JobError, show, show_some, suggest
 from beam_tfrecord.job.feature import Feature
 from beam_tfrecord.job.model import Job
+from beam_tfrecord.table.sources import is_glob, packed_entries, with_parents
 
 FALLBACK = "*"
 
-_MAGIC = re.compile(r"[*?\[]")
 _INFERRED = Feature()
 
 
 class Chosen(NamedTuple):
     feature: Feature
     columns: tuple[str, ...]
-
-
-def _parents(column: str) -> Iterator[str]:
-    return (column[: dot.start()] for dot in re.finditer(r"\.", column))
 
 
 class Columns:
@@ -40,7 +36,7 @@ class Columns:
         """The columns under each struct or map."""
         found: dict[str, list[str]] = {}
         for name in self.names:
-            for parent in _parents(name):
+            for parent in list(with_parents(name))[:-1]:
                 found.setdefault(parent, []).append(name)
         return found
 
@@ -49,7 +45,7 @@ class Columns:
         return frozenset(self.open)
 
     def is_pattern(self, name: str) -> bool:
-        return name not in self.names and bool(_MAGIC.search(name)) and name not in self.leaves
+        return name not in self.names and is_glob(name) and name not in self.leaves
 
     def _named_by(self, entry: str) -> list[str]:
         if not self.is_pattern(entry):
@@ -71,11 +67,6 @@ class Columns:
         problem = "no column matches" if self.is_pattern(name) else "no input file has a column"
         advice = suggest(name, self.names) or f"; the columns are {show_some(self.names, 10)}"
         return JobError(f"{owner}: {problem} {show(name)}{advice}")
-
-
-def packed_entries(feature: Feature) -> tuple[str, ...]:
-    """The names and globs in `columns`."""
-    return (feature.columns,) if isinstance(feature.columns, str) else feature.columns or ()
 
 
 def _packed(feature: Feature, columns: Columns, owner: str) -> Chosen:

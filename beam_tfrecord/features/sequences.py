@@ -11,23 +11,23 @@ import pyarrow.compute as pc
 
 from beam_tfrecord.codec.encode import encode
 from beam_tfrecord.errors import DataError, show
-from beam_tfrecord.features.build import Built, Fault
+from beam_tfrecord.features.build import Built
 from beam_tfrecord.features.description import FeatureInfo
+from beam_tfrecord.features.faults import Fault
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.features.splits import missing_fault
 from beam_tfrecord.job.model import Group
 from beam_tfrecord.table import arrays
+from beam_tfrecord.table.arrays import Indexes, Mask
 
 HASH = "hash"
 POSITION = "position"
-
-Rows = npt.NDArray[np.int64]
 
 _STORED_TYPES = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.large_binary()}
 
 
 @dataclass(frozen=True)
-class Records:
+class Groups:
     """Whole groups, as the encoder takes them. `key` describes one for a message."""
 
     count: int
@@ -89,12 +89,12 @@ def events(group: Group, built: Built) -> dict[str, pa.Array]:
     }
 
 
-def _differs(values: pa.Array) -> npt.NDArray[np.bool_]:
+def _differs(values: pa.Array) -> Mask:
     """For each row but the first, whether its value is not that of the row before."""
     return arrays.to_numpy(pc.not_equal(values[1:], values[:-1]))
 
 
-def _sorted(group: Group, table: pa.Table) -> tuple[pa.RecordBatch, Rows]:
+def _sorted(group: Group, table: pa.Table) -> tuple[pa.RecordBatch, Indexes]:
     """The events by hash, key and order, and the row at which each group starts."""
     keys = [f"key:{name}" for name in group.key]
     order = [(f"key:{n}", "descending" if down else "ascending") for n, down in group.order()]
@@ -117,7 +117,9 @@ def describe_key(group: Group, batch: pa.RecordBatch, row: int) -> str:
     return ", ".join(f"{show(name)} = {show(value(name))}" for name in group.key)
 
 
-def _context(group: Group, spec: Spec, batch: pa.RecordBatch, edges: Rows) -> dict[str, pa.Array]:
+def _context(
+    group: Group, spec: Spec, batch: pa.RecordBatch, edges: Indexes
+) -> dict[str, pa.Array]:
     context = {}
     for name, resolved in spec.features.items():
         values, take = batch[f"context:{name}"], resolved.feature.take
@@ -137,7 +139,7 @@ def _context(group: Group, spec: Spec, batch: pa.RecordBatch, edges: Rows) -> di
     return context
 
 
-def _kept(group: Group, edges: Rows) -> tuple[Rows | None, Rows]:
+def _kept(group: Group, edges: Indexes) -> tuple[Indexes | None, Indexes]:
     """The rows that `max_steps` keeps (None for all), and the groups' edges among them."""
     lengths = np.diff(edges)
     if not group.max_steps or lengths.max() <= group.max_steps:
@@ -162,7 +164,7 @@ def thinned(group: Group, spec: Spec, table: pa.Table) -> pa.Table:
 
 def collapse(
     group: Group, spec: Spec, steps: Mapping[str, FeatureInfo], table: pa.Table, most_rows: int
-) -> Iterator[Records]:
+) -> Iterator[Groups]:
     """The groups of `table` in order of hash, about `most_rows` events at a time."""
     whole, all_edges = _sorted(group, table)
     del table
@@ -175,8 +177,12 @@ def collapse(
 
 
 def _records(
-    group: Group, spec: Spec, steps: Mapping[str, FeatureInfo], batch: pa.RecordBatch, edges: Rows
-) -> Records:
+    group: Group,
+    spec: Spec,
+    steps: Mapping[str, FeatureInfo],
+    batch: pa.RecordBatch,
+    edges: Indexes,
+) -> Groups:
     rows, kept_edges = _kept(group, edges)
     feature_lists = {}
     for name, info in steps.items():
@@ -186,7 +192,7 @@ def _records(
         if rows is not None:
             values = values.take(arrays.from_numpy(rows))
         feature_lists[name] = pa.LargeListArray.from_arrays(arrays.from_numpy(kept_edges), values)
-    return Records(
+    return Groups(
         count=len(edges) - 1,
         features=_context(group, spec, batch, edges),
         feature_lists=feature_lists,

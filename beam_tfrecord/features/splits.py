@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_tfrecord.errors import JobError, show
-from beam_tfrecord.features.build import Built, Fault, parse_cutoff
+from beam_tfrecord.features.build import Built, parse_cutoff
+from beam_tfrecord.features.faults import Fault
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.job.model import SPLIT_NAME, TRAIN, UNSPLIT, Job, Split
 from beam_tfrecord.table import arrays
+from beam_tfrecord.table.arrays import Mask
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.hashes import hash_keys
-
-Mask = npt.NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from beam_tfrecord import storage
-from beam_tfrecord.codec.encode import encode
 from beam_tfrecord.codec.record_twin import FRAMING_BYTES
 from beam_tfrecord.errors import Error
 from beam_tfrecord.features import large_groups, portioning, sequences
@@ -14,6 +13,7 @@ from beam_tfrecord.features.build import Built, build
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.ops.fitting import Fitted, Tally
+from beam_tfrecord.features.records import encode_rows
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.features.splits import assign
 from beam_tfrecord.inputs import table
@@ -94,8 +94,7 @@ def _sizes(job: Job, spec: Spec, split: str | None, slices: Iterable[_Slice]) ->
     for batch, built in slices:
         assign(job, spec, batch, built, split)
         if not job.group:
-            lists = built.feature_lists if job.feature_lists else None
-            exchanged += int(encode(batch.rows, built.features, lists).offsets[-1])
+            exchanged += int(encode_rows(job, batch.rows, built).framed.offsets[-1])
             continue
         events = sequences.events(job.group, built)
         exchanged += sum(values.nbytes for values in events.values()) + 16 * batch.rows

@@ -13,7 +13,6 @@ from beam_tfrecord import storage
 from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.manifest import RecordType
 from beam_tfrecord.errors import DataError, show
-from beam_tfrecord.features.wanted import Wanted, with_parents
 from beam_tfrecord.inputs.parquet import footer
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.model import Job
@@ -22,6 +21,8 @@ from beam_tfrecord.run.driver import Deal, Work
 from beam_tfrecord.run.model import RECORD, Site
 from beam_tfrecord.table import leaves
 from beam_tfrecord.table.memory import frames, python_values, rows, schemas, unfit
+from beam_tfrecord.table.memory.wanted import Wanted
+from beam_tfrecord.table.sources import with_parents
 
 _ROW_GROUP_BYTES = 8 << 20
 _FILE_BYTES = 32 << 20
@@ -104,7 +105,7 @@ class Stager:
         self._fields: Sequence[str] = ()
         self._classes: set[str] = set()
 
-    def _hold(self, own: rows.Rows, ready: bool = False) -> None:
+    def _hold(self, own: rows.RowBatch, ready: bool = False) -> None:
         row = rows.storable(pa.struct(own.batch.schema), self._wanted)
         batch = schemas.conformed(own.batch, row)
         self._held.setdefault((batch.schema, ready), []).append(batch)
@@ -120,7 +121,7 @@ class Stager:
             ]
             self._classes |= {type(each).__name__ for each in ready}
             batch = pa.record_batch({RECORD: pa.array(records, pa.large_binary())})
-            self._hold(rows.Rows(batch, ()), ready=True)
+            self._hold(rows.RowBatch(batch, ()), ready=True)
         for item in rows.to_arrow([e for e in elements if not _is_ready(e)], self._wanted):
             if isinstance(item, rows.Refused):
                 self._hold(item.as_marked(self._wanted))

@@ -1,83 +1,55 @@
-"""Takes a batch of source rows through features, splits and the encoder."""
+"""The way of a batch: `convert_batch` calls each stage in turn, and no stage calls the next."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
-import numpy as np
-
-from beam_tfrecord.codec.encode import Framed, encode, frame
-from beam_tfrecord.features import sequences, splits
-from beam_tfrecord.features.build import Built, Fault, build
-from beam_tfrecord.features.faults import size_hint
-from beam_tfrecord.features.infer.inference import Types
-from beam_tfrecord.features.splits import Mask
-from beam_tfrecord.run.model import FRAME_BYTES, RECORD, Recipe
-from beam_tfrecord.run.rejects import good_rows
-from beam_tfrecord.storage.bulk import allocate
-from beam_tfrecord.table import arrays
+from beam_tfrecord.codec.encode import frame
+from beam_tfrecord.features import sequences
+from beam_tfrecord.features.build import Built, build
+from beam_tfrecord.features.faults import good_rows
+from beam_tfrecord.features.records import RowRecords, encode_rows, held_to
+from beam_tfrecord.features.splits import assign
+from beam_tfrecord.run.model import RECORD, Recipe
+from beam_tfrecord.run.sinks import Converted, RowSink
 from beam_tfrecord.table.batch import Batch
+from beam_tfrecord.table.evidence import Types
 
-PORTION_BYTES = 16 << 20  # Of the files that `read_file` holds at a time.
 
+def convert_batch(
+    recipe: Recipe,
+    types: Types,
+    batch: Batch,
+    file_split: str | None,
+    admit: Callable[[Converted], bool],
+    sink: RowSink,
+    share: float,
+) -> None:
+    """Takes a batch from its cells into a sink.
 
-@dataclass(frozen=True)
-class Converted:
-    """A batch as features.
-
-    Attributes:
-        framed: A record for every row, bad ones too; None where rows do not become records.
-        masks: The good rows of each split that has any; None stands for all rows.
-        place: As `Batch.place`.
+    Args:
+        types: The evidence before this batch.
+        file_split: The split that its file is listed under.
+        admit: Notes its evidence and its bad rows, and tells whether good ones are still of use.
+        share: Of the unit, that is read with this batch.
     """
+    job, spec = recipe.job, recipe.spec
+    built = build(spec, types, recipe.fitted, batch)
+    splits = assign(job, spec, batch, built, file_split)
+    records = _encode(recipe, batch.rows, built, sink)
 
-    rows: int
-    built: Built
-    framed: Framed | None
-    masks: dict[str, Mask | None]
-    faults: list[Fault]
-    place: tuple[int, int]
-
-    def records(self, split: str) -> Framed:
-        assert self.framed is not None
-        return select(self.framed, self.masks[split])
-
-
-def select(framed: Framed, mask: Mask | None) -> Framed:
-    return framed if mask is None else Framed.of(framed.records().filter(arrays.from_numpy(mask)))
+    faults = [*built.faults, *splits.faults, *(records.faults if records else ())]
+    faults += sequences.faults(job.group, spec, built) if job.group else ()
+    masks = splits.masks(good_rows(batch.rows, faults)) if batch.rows else {}
+    converted = Converted(batch, built, records, masks, faults)
+    if admit(converted):
+        sink.add(converted, share)
 
 
-def oversize_faults(framed: Framed, limit: int) -> list[Fault]:
-    """The records that are past `max_record_size`."""
-    if framed.offsets[-1] <= limit:
-        return []
-    sizes = np.diff(framed.offsets) - FRAME_BYTES
-    rows = np.flatnonzero(sizes > limit)
-
-    def explain(row: int) -> str:
-        return f"the record has {sizes[row]:,} bytes; max_record_size is {limit:,}"
-
-    def hints(_: int) -> tuple[str, ...]:
-        return size_hint(int(sizes.max()))
-
-    return [Fault(rows, None, True, explain, hints, sizes[rows])] if len(rows) else []
-
-
-def convert(
-    recipe: Recipe, types: Types, batch: Batch, file_split: str | None, offset: int
-) -> Converted:
-    """`offset` is where in a file the records will probably go. If they do, it saves a copy."""
-    job = recipe.job
-    built = build(recipe.spec, types, recipe.fitted, batch)
-    assignment = splits.assign(job, recipe.spec, batch, built, file_split)
-    faults = [*built.faults, *assignment.faults]
-    framed = None
-    if job.group:
-        faults += sequences.faults(job.group, recipe.spec, built)
-    elif recipe.ready:
-        framed = frame(built.features[RECORD])
-    elif recipe.writes and recipe.fitted is not None:
-        lists = built.feature_lists if job.feature_lists else None
-        framed = encode(batch.rows, built.features, lists, lambda size: allocate(size, offset))
-    if framed is not None:
-        faults += oversize_faults(framed, job.max_record_size)
-    masks = assignment.masks(good_rows(batch.rows, faults)) if batch.rows else {}
-    return Converted(batch.rows, built, framed, masks, faults, batch.place)
+def _encode(recipe: Recipe, rows: int, built: Built, sink: RowSink) -> RowRecords | None:
+    """None where rows do not become records: they are steps of groups, or are only looked at."""
+    if recipe.job.group:
+        return None
+    if recipe.ready:
+        return held_to(recipe.job.max_record_size, frame(built.features[RECORD]))
+    if recipe.writes and recipe.fitted is not None:
+        return encode_rows(recipe.job, rows, built, sink.allocate)
+    return None

@@ -21,7 +21,7 @@ from beam_tfrecord.storage.staged import Sink, Staged
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.arrays import Indexes
 from beam_tfrecord.table.batch import Batch, UnparsedRow
-from beam_tfrecord.table.cells.texts import Field, rows_of
+from beam_tfrecord.table.cells.texts import TextColumn, rows_of
 from beam_tfrecord.table.unparsed import Unparsed
 
 _CHUNK_BYTES = 4 << 20  # Each line repeats every name, so the lines can dwarf their batch.
@@ -83,12 +83,12 @@ class _Ends:
 
     def _of_faults(self, rows: Indexes) -> pa.Array:
         fields = [
-            Field('"column": ', arrays.take(self._columns, self._fault_of[rows])),
-            Field(', "reason": ', arrays.take(self._reasons, self._reason_of[rows])),
+            TextColumn('"column": ', arrays.take(self._columns, self._fault_of[rows])),
+            TextColumn(', "reason": ', arrays.take(self._reasons, self._reason_of[rows])),
         ]
         before = ', "row": {'
         for name, column in zip(self._names, self._batch.columns.values(), strict=True):
-            fields.append(Field(before + name, arrays.take(column, rows)))
+            fields.append(TextColumn(before + name, arrays.take(column, rows)))
             before = ", "
         return rows_of(fields, ("" if self._names else before) + "}}\n", len(rows))
 
@@ -98,8 +98,8 @@ class _Ends:
             return arrays.from_bytes([_end_of(unparsed[at]) for at in places])
         reasons = by_cause(unparsed.causes[places], lambda at: unparsed[places[at]].reason)
         fields = [
-            Field('"column": null, "reason": ', reasons),
-            Field(', "row": ', arrays.take(unparsed.texts, places)),
+            TextColumn('"column": null, "reason": ', reasons),
+            TextColumn(', "row": ', arrays.take(unparsed.texts, places)),
         ]
         return rows_of(fields, "}\n", len(places))
 
@@ -142,6 +142,6 @@ def publishable(stored: Staged, unit: Unit, first_lines: Sequence[int], folder: 
             segment = segments[0].as_py()
             start = f'{{"file": {json.dumps(file_of(unit.segments[segment]))}, "line": '
             true_lines = arrays.from_numpy(arrays.to_numpy(lines) + first_lines[segment])
-            fields = [Field(start, true_lines), Field(", ", ends, ready=True)]
+            fields = [TextColumn(start, true_lines), TextColumn(", ", ends, ready=True)]
             sink.write(arrays.contents(rows_of(fields, "", len(ends))))
     return sink.staged()

@@ -5,12 +5,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeGuard
 
-import numpy as np
-import numpy.typing as npt
-
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, Hint, count, show
-from beam_tfrecord.features.build import Fault
+from beam_tfrecord.features.faults import Fault, good_rows
 from beam_tfrecord.inputs.table import Segment
 from beam_tfrecord.run import rejected_lines
 from beam_tfrecord.run.model import BadRow
@@ -19,16 +16,6 @@ from beam_tfrecord.table.batch import Batch
 
 _USUAL_ALLOWANCE = 100
 _MOST_OTHER_COLUMNS = 30
-
-
-def good_rows(rows: int, faults: Sequence[Fault]) -> npt.NDArray[np.bool_] | None:
-    """The rows that have no fault; None if that is all of them."""
-    if not faults:
-        return None
-    good = np.ones(rows, bool)
-    for fault in faults:
-        good[fault.rows] = False
-    return good
 
 
 def _changes_a_feature(hint: str) -> TypeGuard[Hint]:

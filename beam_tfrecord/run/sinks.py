@@ -1,7 +1,7 @@
 """Where the good rows of a unit go: into pieces, to an exchange, or into a tally for fitting."""
 
 import contextlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -13,15 +13,18 @@ from beam_tfrecord.dataset.counts import Census
 from beam_tfrecord.dataset.read.survey import survey
 from beam_tfrecord.errors import DataError, show
 from beam_tfrecord.features import sequences
+from beam_tfrecord.features.build import Built
+from beam_tfrecord.features.faults import Fault
 from beam_tfrecord.features.ops.fitting import Tally
+from beam_tfrecord.features.records import RowRecords
 from beam_tfrecord.features.sequences import HASH, POSITION
 from beam_tfrecord.job.model import TRAIN, UNSPLIT
-from beam_tfrecord.run.batches import Converted
 from beam_tfrecord.run.model import RECORD, Recipe, Unit, Written
 from beam_tfrecord.run.passes.spill import Range, SpillWriter
 from beam_tfrecord.run.shards.pieces import PieceWriter, runs
-from beam_tfrecord.storage import staged
+from beam_tfrecord.storage import bulk, staged
 from beam_tfrecord.table import arrays
+from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.hashes import hash_values, mix
 
 MOST_SPLITS = 200  # Each is an open file.
@@ -32,7 +35,21 @@ def _table(columns: dict[str, pa.Array]) -> pa.Table:
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
-class Destination:
+class Converted(NamedTuple):
+    """A batch as a sink takes it.
+
+    Attributes:
+        masks: The good rows of each split that has any; None stands for all rows.
+    """
+
+    batch: Batch
+    built: Built
+    records: RowRecords | None
+    masks: dict[str, arrays.Mask | None]
+    faults: list[Fault]
+
+
+class RowSink:
     """Takes a unit's batches in order. This base keeps nothing, which is all that `infer` needs.
 
     Its files are on `files`, so they appear only if that stack closes without an error.
@@ -50,12 +67,12 @@ class Destination:
     def _open(self, files: contextlib.ExitStack) -> None:
         pass
 
-    def add(self, batch: Converted, start: float, stop: float) -> None:
-        """Takes a batch that reaches from one share of the unit to another."""
+    def add(self, converted: Converted, share: float) -> None:
+        """Takes a batch with which that share of the unit is read."""
 
-    def offset(self) -> int:
-        """Where in its file the next batch will go, if it goes there whole."""
-        return 0
+    def allocate(self, size: int) -> pa.Buffer:
+        """Room for the next batch's records, placed so that writing them may need no copy."""
+        return bulk.allocate(size, 0)
 
     def finish(self) -> dict[str, Any]:
         """The fields of the receipt that tell what was kept."""
@@ -67,30 +84,32 @@ class Destination:
             raise DataError(f"column {show(column)} names more than {MOST_SPLITS} splits")
         return self._census.setdefault(split, Census())
 
-    def _counted(self, batch: Converted, split: str) -> Framed:
+    def _counted(self, converted: Converted, split: str) -> Framed:
         """The batch's records of one split, entered in the census."""
-        framed, built, census = batch.records(split), batch.built, self._census_of(split)
+        assert converted.records is not None
+        mask, built, census = converted.masks[split], converted.built, self._census_of(split)
+        framed = converted.records.of(mask)
         records = len(framed.offsets) - 1
         if self._recipe.ready:
             census.merge(Census.of_survey(records, survey(framed, None)))
         else:
-            census.count(records, built.features, built.feature_lists, batch.masks[split])
+            census.count(records, built.features, built.feature_lists, mask)
         return framed
 
 
-class _Survey(Destination):
+class _TallySink(RowSink):
     def _open(self, files: contextlib.ExitStack) -> None:
         job = self._recipe.job
         self._tally = Tally(self._recipe.spec)
         self._split = TRAIN if job.split or isinstance(job.input.paths, dict) else UNSPLIT
 
-    def add(self, batch: Converted, start: float, stop: float) -> None:
-        if self._split in batch.masks:
-            self._tally.add(batch.built, batch.masks[self._split])
-            mask = batch.masks[self._split]
-            self._census_of(self._split).records += batch.rows if mask is None else int(mask.sum())
-        first_row, all_rows = batch.place
-        if first_row + batch.rows == all_rows:
+    def add(self, converted: Converted, share: float) -> None:
+        rows, (first_row, all_rows) = converted.batch.rows, converted.batch.place
+        if self._split in converted.masks:
+            mask = converted.masks[self._split]
+            self._tally.add(converted.built, mask)
+            self._census_of(self._split).records += rows if mask is None else int(mask.sum())
+        if first_row + rows == all_rows:
             self._tally.end_batch()
 
     def finish(self) -> dict[str, Any]:
@@ -98,16 +117,16 @@ class _Survey(Destination):
         return {"tally": tally, "written": Written(census=self._census)}
 
 
-class _Pieces(Destination):
+class _PieceSink(RowSink):
     def _open(self, files: contextlib.ExitStack) -> None:
         packing, sizes = Packing.of(self._recipe.job.output), self._recipe.sizes
         self._writer = files.enter_context(PieceWriter(self._folder, packing, sizes.block_bytes_of))
-        self._start = 0.0  # Of the batch whose slices are coming.
+        self._start = self._share = 0.0  # `_start` is that of the batch whose slices are coming.
 
-    def offset(self) -> int:
-        return self._writer.open_bytes()
+    def allocate(self, size: int) -> pa.Buffer:
+        return bulk.allocate(size, self._writer.open_bytes())
 
-    def _parts(self, batch: Converted, start: float, stop: float) -> list[tuple[int, int, int]]:
+    def _parts(self, batch: Batch, start: float, stop: float) -> list[tuple[int, int, int]]:
         """The batch's rows by the part of the unit that they lie in."""
         parts, (first_row, all_rows) = self._unit.parts, batch.place
         if (first := min(int(start * parts), parts - 1)) == min(int(stop * parts), parts - 1):
@@ -116,13 +135,16 @@ class _Pieces(Destination):
         shares = start + middles * ((stop - start) / all_rows)
         return list(runs(np.minimum(shares * parts, parts - 1).astype(np.int64)))
 
-    def add(self, batch: Converted, start: float, stop: float) -> None:
-        if not batch.place[0]:
-            self._start = start
-        records = {split: self._counted(batch, split) for split in batch.masks}
+    def add(self, converted: Converted, share: float) -> None:
+        if not converted.batch.place[0]:
+            self._start = self._share
+        self._share = share
+        records = {split: self._counted(converted, split) for split in converted.masks}
         taken = dict.fromkeys(records, 0)
-        for part, first, last in self._parts(batch, self._start, stop) if records else ():
-            for split, mask in batch.masks.items():
+        for part, first, last in (
+            self._parts(converted.batch, self._start, share) if records else ()
+        ):
+            for split, mask in converted.masks.items():
                 number = last - first if mask is None else int(np.count_nonzero(mask[first:last]))
                 self._writer.add(part, split, records[split], taken[split], taken[split] + number)
                 taken[split] += number
@@ -131,7 +153,7 @@ class _Pieces(Destination):
         return {"written": Written(self._writer.finish(), self._census)}
 
 
-class _Exchange(Destination):
+class _ExchangeSink(RowSink):
     def _open(self, files: contextlib.ExitStack) -> None:
         sizes, output = self._recipe.sizes, self._recipe.job.output
         sink = files.enter_context(staged.create(self._folder, "spill"))
@@ -148,39 +170,41 @@ class _Exchange(Destination):
         return {"spill": self._writer.finish(), "written": Written(census=self._census)}
 
 
-class _Shuffle(_Exchange):
+class _ShuffleSink(_ExchangeSink):
     """Sends records by a keyed permutation of their positions."""
 
-    def add(self, batch: Converted, start: float, stop: float) -> None:
-        hashes = mix(mix(self._positions(batch.rows)) ^ self._seed)
-        for split, mask in batch.masks.items():
+    def add(self, converted: Converted, share: float) -> None:
+        hashes = mix(mix(self._positions(converted.batch.rows)) ^ self._seed)
+        for split, mask in converted.masks.items():
             own = arrays.from_numpy(hashes if mask is None else hashes[mask])
-            records = self._counted(batch, split).records()
+            records = self._counted(converted, split).records()
             self._writer.add(split, _table({HASH: own, RECORD: records}))
 
 
-class _Events(_Exchange):
+class _GroupSink(_ExchangeSink):
     """Sends rows by the hash of their group's key, which shuffles the groups too."""
 
-    def add(self, batch: Converted, start: float, stop: float) -> None:
-        group, positions = self._recipe.job.group, self._positions(batch.rows)
-        if not group or not batch.masks:
+    def add(self, converted: Converted, share: float) -> None:
+        group, positions = self._recipe.job.group, self._positions(converted.batch.rows)
+        if not group or not converted.masks:
             return
-        hashes = hash_values([batch.built.keys[name] for name in group.key], int(self._seed) >> 1)
+        hashes = hash_values(
+            [converted.built.keys[name] for name in group.key], int(self._seed) >> 1
+        )
         marks = {HASH: arrays.from_numpy(hashes), POSITION: arrays.from_numpy(positions)}
-        events = _table(marks | sequences.events(group, batch.built))
-        for split, mask in batch.masks.items():
+        events = _table(marks | sequences.events(group, converted.built))
+        for split, mask in converted.masks.items():
             self._census_of(split)
             self._writer.add(
                 split, events if mask is None else events.filter(arrays.from_numpy(mask))
             )
 
 
-def destination_for(recipe: Recipe) -> type[Destination]:
+def sink_for(recipe: Recipe) -> type[RowSink]:
     if not recipe.writes:
-        return Destination
+        return RowSink
     if recipe.fitted is None:
-        return _Survey
+        return _TallySink
     if recipe.job.group:
-        return _Events
-    return _Shuffle if recipe.job.output.shuffle else _Pieces
+        return _GroupSink
+    return _ShuffleSink if recipe.job.output.shuffle else _PieceSink

@@ -1,21 +1,23 @@
-"""Reads a unit, hands its good rows to their destination, and gives its receipt."""
+"""Reads a unit, hands its good rows to their sink, and gives its receipt."""
 
 import contextlib
+import functools
 from collections.abc import Hashable, Iterator, Mapping
 
-from beam_tfrecord.features.build import portions
+from beam_tfrecord.features.portioning import portions
+from beam_tfrecord.features.records import PORTION_BYTES
 from beam_tfrecord.inputs import bounds, table
 from beam_tfrecord.run import limit
-from beam_tfrecord.run.batches import PORTION_BYTES, convert
+from beam_tfrecord.run.batches import convert_batch
 from beam_tfrecord.run.model import Receipt, Recipe, Site, Unit
 from beam_tfrecord.run.progress import Watch
 from beam_tfrecord.run.rejects import Rejects
-from beam_tfrecord.run.sinks import destination_for
+from beam_tfrecord.run.sinks import Converted, sink_for
 from beam_tfrecord.storage import staged
 from beam_tfrecord.table.batch import Batch
 
 
-class Walk:
+class UnitReader:
     """The batches of a unit, each with its segment's number and the share of the unit read.
 
     Attributes:
@@ -49,17 +51,35 @@ class Walk:
             before += segment.weight
 
 
-class _Readings:
-    """How each column that mattered was read, or None once one was read in two ways."""
+class _Findings:
+    """What a unit's batches have shown so far.
 
-    def __init__(self) -> None:
+    Attributes:
+        used: How each column that mattered was read; None once one was read in two ways.
+        allowed: The most bad rows with which the run can succeed.
+    """
+
+    def __init__(self, recipe: Recipe, unit: Unit, rejects: Rejects) -> None:
+        self._unit, self._stores_rejects = unit, recipe.writes and recipe.fitted is not None
+        self._last_used: Mapping[str, Hashable] | None = None
+        self.types, self.rejects, most_bad = recipe.types, rejects, recipe.job.max_bad_rows
         self.used: dict[str, Hashable] | None = {}
-        self._last: Mapping[str, Hashable] | None = None
+        self.allowed = most_bad if isinstance(most_bad, int) and recipe.writes else float("inf")
 
-    def add(self, used: Mapping[str, Hashable]) -> None:
-        if self.used is not None and used is not self._last:
+    def admit(self, segment: int, converted: Converted) -> bool:
+        """Takes note of a batch, and tells whether what the unit writes can still be used."""
+        batch, faults, used = converted.batch, converted.faults, converted.built.used
+        self.types = converted.built.types
+        if self.used is not None and used is not self._last_used:
             agrees = all(self.used.setdefault(name, way) == way for name, way in used.items())
-            self.used, self._last = self.used if agrees else None, used
+            self.used, self._last_used = self.used if agrees else None, used
+        if has_bad_rows := bool(faults or batch.unparsed):
+            certain = limit.certain(self._unit.segments[segment], batch, faults)
+            self.rejects.note(segment, batch, faults, certain)
+        is_of_use = self.used is not None and self.rejects.count <= self.allowed
+        if is_of_use and has_bad_rows and self._stores_rejects:
+            self.rejects.store(segment, batch, faults)
+        return is_of_use
 
 
 class _Lookout:
@@ -70,8 +90,8 @@ class _Lookout:
         self._most_in_all, self._most_here = most_good_rows, unit.most_good_rows
         self.standing = limit.Standing(is_exact=all(segment.exact for segment in unit.segments))
 
-    def tell(self, rejects: Rejects, walk: Walk) -> None:
-        spared = max(self._most_here - walk.most_rows + rejects.certain, self.standing.spared)
+    def tell(self, rejects: Rejects, reader: UnitReader) -> None:
+        spared = max(self._most_here - reader.most_rows + rejects.certain, self.standing.spared)
         self.standing = self._standings[self._index] = self.standing._replace(
             bad=rejects.certain, is_first_certain=rejects.is_first_certain, spared=spared
         )
@@ -86,52 +106,43 @@ def read_unit(
 ) -> Receipt:
     """Reads on for evidence when what it writes can no longer be used, and stops when nothing
     that it could find would save the run."""
-    most_bad, folder = recipe.job.max_bad_rows, site.staging or ""
-    allowed = most_bad if isinstance(most_bad, int) and recipe.writes else float("inf")
-    stores_rejects = recipe.writes and recipe.fitted is not None
-    walk, readings = Walk(recipe, unit, site.spare_cores), _Readings()
-    types, rows, done = recipe.types, 0, 0.0
+    reader, folder = UnitReader(recipe, unit, site.spare_cores), site.staging or ""
+    rows, done = 0, 0.0
     with contextlib.ExitStack() as files:
-        destination = destination_for(recipe)(recipe, unit, folder, files)
+        sink = sink_for(recipe)(recipe, unit, folder, files)
         rejects = Rejects(lambda: files.enter_context(staged.create(folder, "rejects")))
-        lookout = _Lookout(recipe, unit, watch, most_good_rows)
+        found, lookout = (
+            _Findings(recipe, unit, rejects),
+            _Lookout(recipe, unit, watch, most_good_rows),
+        )
 
         def is_futile() -> bool:
-            return rejects.firm > allowed or unit.index > watch.hopeless_after or lookout.is_lost()
+            is_hopeless = rejects.firm > found.allowed or unit.index > watch.hopeless_after
+            return is_hopeless or lookout.is_lost()
 
         whole = not is_futile()
-        with contextlib.closing(walk.batches()) as batches:  # type: ignore[type-var]
+        with contextlib.closing(reader.batches()) as batches:  # type: ignore[type-var]
             for segment, batch, share in batches if whole else ():
                 if is_futile():
                     whole = False
                     break
-                file_split = unit.segments[segment].split
-                converted = convert(recipe, types, batch, file_split, destination.offset())
-                types = converted.built.types
-                readings.add(converted.built.used)
-                has_bad_rows = bool(converted.faults or batch.unparsed)
-                if has_bad_rows:
-                    certain = limit.certain(unit.segments[segment], batch, converted.faults)
-                    rejects.note(segment, batch, converted.faults, certain)
-                lookout.tell(rejects, walk)
-                if readings.used is not None and rejects.count <= allowed:
-                    destination.add(converted, done, share)
-                    if has_bad_rows and stores_rejects:
-                        rejects.store(segment, batch, converted.faults)
+                admit, split = functools.partial(found.admit, segment), unit.segments[segment].split
+                convert_batch(recipe, found.types, batch, split, admit, sink, share)
+                lookout.tell(rejects, reader)
                 read = batch.rows + len(batch.unparsed)
                 watch.advance((share - done) * unit.weight, read)
                 rows, done = rows + read, share
-                del batch, converted  # Or two batches would be in memory at once.
+                del batch  # Or two batches would be in memory at once.
         if whole:
-            lookout.tell(rejects, walk)
-        kept = destination.finish()
-    if rejects.firm > allowed:
+            lookout.tell(rejects, reader)
+        kept = sink.finish()
+    if rejects.firm > found.allowed:
         watch.hopeless_after = min(watch.hopeless_after, unit.index)
     return Receipt(
         key=key,
-        reports=tuple(walk.reports),
-        types=None if types is recipe.types else types,
-        used=readings.used,
+        reports=tuple(reader.reports),
+        types=None if found.types is recipe.types else found.types,
+        used=found.used,
         whole=whole,
         rows=rows,
         rejected=rejects.count,

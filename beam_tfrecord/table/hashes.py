@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from beam_tfrecord.codec import backend
 from beam_tfrecord.job.model import Csv
-from beam_tfrecord.table import arrays as convert
-from beam_tfrecord.table import nested
+from beam_tfrecord.table import arrays, nested
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.cells import casts, cell_twin
 
@@ -40,15 +39,15 @@ def _seeded(sums: Hashes, seed: int) -> Hashes:
 def _in_micros(leaf: pa.Array) -> pa.Array:
     if not pa.types.is_temporal(leaf.type):
         return leaf
-    counts, _ = casts.rescale(convert.to_numpy(leaf), casts.unit_of(leaf.type), "us")
-    return convert.from_numpy(counts, convert.validity(leaf))
+    counts, _ = casts.rescale(arrays.to_numpy(leaf), casts.unit_of(leaf.type), "us")
+    return arrays.from_numpy(counts, arrays.validity(leaf))
 
 
 def _terms(array: pa.Array, salt: int) -> Hashes:
     """What each row of a dictionary, or of lists, adds to its sum."""
     if pa.types.is_dictionary(array.type):
         terms = _terms(array.dictionary, salt)
-        indices, valid = convert.to_numpy(array.indices), convert.validity(array.indices)
+        indices, valid = arrays.to_numpy(array.indices), arrays.validity(array.indices)
         picks = indices if valid is None else np.where(valid, indices.astype(np.int64), len(terms))
         return np.append(terms, np.uint64(0))[picks]
     column = nested.take_apart(array)
@@ -71,18 +70,18 @@ def hash_keys(batch: Batch, columns: Sequence[str], seed: int, csv: Csv) -> Hash
             continue
         salt = cell_twin.hash_text(name.encode())
         is_small = pa.types.is_dictionary(array.type) and len(array.dictionary) <= batch.rows
-        if is_small or convert.is_list(array.type):
+        if is_small or arrays.is_list(array.type):
             sums += _terms(array, salt)
         else:
-            array = _in_micros(convert.decoded(array))
+            array = _in_micros(arrays.decoded(array))
             is_text = name in batch.untyped
             leaves.append(casts.with_known_separator(array, csv.thousands) if is_text else array)
             salts.append(salt)
     return _seeded(sums + _sums(leaves, salts, batch.rows, True), seed)
 
 
-def hash_values(arrays: Sequence[pa.Array], seed: int) -> Hashes:
+def hash_values(columns: Sequence[pa.Array], seed: int) -> Hashes:
     """For each row, a hash of its values as they are. It is no part of any stored format."""
-    leaves = [_in_micros(array) for array in arrays]
+    leaves = [_in_micros(array) for array in columns]
     salts = [_GOLDEN * (place + 1) % 2**64 for place in range(len(leaves))]
     return _seeded(_sums(leaves, salts, len(leaves[0]), False), seed)

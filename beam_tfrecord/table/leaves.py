@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
+
+from beam_tfrecord.table import arrays, nested
 
 MOST_DEPTH = 32
 _SHARED = "entry"  # Names the elements of a list that was one of structs, or a map.
@@ -33,8 +34,7 @@ def _is_list(kind: pa.DataType) -> bool:
 
 
 def list_depth(kind: pa.DataType) -> int:
-    nested = _is_list(kind) or pa.types.is_fixed_size_list(kind)
-    return 1 + list_depth(kind.value_type) if nested else 0
+    return 1 + list_depth(kind.value_type) if arrays.is_list(kind) else 0
 
 
 def shares_lists(kind: pa.DataType) -> bool:
@@ -75,7 +75,7 @@ def of_type(name: str, kind: pa.DataType, depth: int = 0) -> Iterator[Leaf]:
         for leaf in of_type(name, entries, depth):
             declared = leaf.declared and pa.list_(leaf.declared)
             yield Leaf(leaf.name, _shared_list(leaf.type), None, declared)
-    elif _is_list(kind) or pa.types.is_fixed_size_list(kind):
+    elif arrays.is_list(kind):
         for leaf in of_type(name, kind.value_type, depth + 1):
             fixed = not _is_list(kind) and (leaf.shape or not list_depth(leaf.type))
             shape = (kind.list_size, *(leaf.shape or ())) if fixed else None
@@ -105,7 +105,7 @@ def of_array(array: pa.Array, in_list: bool = False) -> Iterator[pa.Array]:
             yield from of_array(child, in_list)
     elif isinstance(kind, pa.ListViewType | pa.LargeListViewType):
         yield from of_array(_without_views(array), in_list)
-    elif _is_list(kind) or pa.types.is_fixed_size_list(kind) or pa.types.is_map(kind):
+    elif arrays.is_list(kind) or pa.types.is_map(kind):
         for values in of_array(array.values, in_list=True):
             yield _with_values(array, values)
     else:
@@ -113,25 +113,17 @@ def of_array(array: pa.Array, in_list: bool = False) -> Iterator[pa.Array]:
 
 
 def _without_views(array: pa.Array) -> pa.Array:
-    sizes = array.value_lengths().fill_null(0).cast(pa.int64())
-    ends = np.frombuffer(sizes.buffers()[1], np.int64, len(sizes), 8 * sizes.offset).cumsum()
-    offsets = pa.py_buffer(np.concatenate([[0], ends]).astype(np.int64))
-    values = array.flatten()
-    buffers = [array.is_valid().buffers()[1], offsets]
-    lists = pa.Array.from_buffers(
-        pa.large_list(values.type), len(array), buffers, children=[values]
-    )
-    return lists.cast(_list_of(array.type, values.type))
+    level, values = nested.outer_level(array)
+    return level.wrap(values).cast(_list_of(array.type, values.type))
 
 
 def _elements(lists: pa.Array) -> pa.Array:
     """The values of fixed-size lists, null where their list is."""
     size = lists.type.list_size
     values = lists.values.slice(lists.offset * size, len(lists) * size)
-    if not lists.null_count:
+    if (valid := arrays.validity(lists)) is None:
         return values
-    valid = np.frombuffer(lists.is_valid().cast(pa.uint8()).buffers()[1], np.uint8, len(lists))
-    bitmap = pa.py_buffer(np.packbits(valid.repeat(size), bitorder="little"))
+    bitmap = arrays.bitmap(valid.repeat(size))
     holder = pa.struct([("", values.type)])
     return pa.Array.from_buffers(holder, len(values), [bitmap], children=[values]).flatten()[0]
 

@@ -71,7 +71,7 @@ class Nested(NamedTuple):
         return array
 
 
-def _level(array: pa.Array) -> tuple[Level, pa.Array]:
+def outer_level(array: pa.Array) -> tuple[Level, pa.Array]:
     valid, children = arrays.validity(array), array.flatten()
     if valid is None and pa.types.is_fixed_size_list(array.type):
         return Level(np.arange(len(array) + 1) * array.type.list_size), children
@@ -82,7 +82,7 @@ def _level(array: pa.Array) -> tuple[Level, pa.Array]:
 def take_apart(array: pa.Array) -> Nested:
     levels = []
     while arrays.is_list(array.type):
-        level, array = _level(array)
+        level, array = outer_level(array)
         levels.append(level)
     return Nested(arrays.decoded(array) if levels else array, tuple(levels))
 

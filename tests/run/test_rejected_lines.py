@@ -55,7 +55,7 @@ def plain(value):
 
 
 def as_json(array):
-    return texts.rows_of([texts.Field("", array)], "", len(array)).to_pylist()
+    return texts.rows_of([texts.TextColumn("", array)], "", len(array)).to_pylist()
 
 
 @st.composite

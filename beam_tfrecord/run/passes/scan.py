@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, count, printable, show
+from beam_tfrecord.features.faults import good_rows
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.typed import rounded_columns, typed
 from beam_tfrecord.job.model import Job
@@ -17,7 +18,7 @@ from beam_tfrecord.run.driver import Deal, Work
 from beam_tfrecord.run.model import Receipt, Recipe, Site, Unit
 from beam_tfrecord.run.passes import steps
 from beam_tfrecord.run.passes.settle import Progress
-from beam_tfrecord.run.units import Walk
+from beam_tfrecord.run.units import UnitReader
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.memory.rows import Unfit
 
@@ -74,7 +75,7 @@ def _batches(
 ) -> Iterator[pa.RecordBatch | Unfit]:
     unit, first_lines = order
     warned: set[str] = set()
-    for number, batch, _ in Walk(recipe, unit, site.spare_cores).batches():
+    for number, batch, _ in UnitReader(recipe, unit, site.spare_cores).batches():
         rows, faults = typed(recipe.spec, recipe.types, batch)
         segment = unit.segments[number]
         for name in sorted(set(rounded_columns(batch, rows)) - warned):
@@ -87,7 +88,7 @@ def _batches(
             for line, end in chunk.records():
                 record = rejects.as_record(segment, first_lines[number] + line, **end)
                 yield Unfit(record["row"], rejects.describe(record, not segment.dialect))
-        good = rejects.good_rows(batch.rows, faults)
+        good = good_rows(batch.rows, faults)
         if len(rows := rows if good is None else rows.filter(arrays.from_numpy(good))):
             yield rows
 

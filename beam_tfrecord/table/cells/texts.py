@@ -17,7 +17,7 @@ _CELL_BYTES = 32
 _BYTES_A_BYTE = 6
 
 
-class Field(NamedTuple):
+class TextColumn(NamedTuple):
     """A column, and what goes before each of its cells. They may be `ready`, as JSON or not."""
 
     before: str
@@ -31,17 +31,17 @@ def _scalar(text: str) -> pa.Scalar:
 
 def _lists(lists: pa.Array) -> pa.Array:
     column = nested.take_apart(lists)
-    texts = rows_of([Field("", column.leaf)], "", len(column.leaf))
+    texts = rows_of([TextColumn("", column.leaf)], "", len(column.leaf))
     for level in reversed(column.levels):
         inner = pa.LargeListArray.from_arrays(arrays.from_numpy(level.offsets), texts)
         joined = pc.binary_join(inner, _scalar(", "))
-        texts = rows_of([Field("[", joined, ready=True)], "]", len(joined))
+        texts = rows_of([TextColumn("[", joined, ready=True)], "]", len(joined))
         if level.valid is not None:
             texts = pc.if_else(arrays.from_numpy(level.valid), texts, _scalar("null"))
     return texts
 
 
-def _for_kernel(field: Field) -> tuple[pa.Array, int]:
+def _for_kernel(field: TextColumn) -> tuple[pa.Array, int]:
     values = arrays.decoded(field.values)
     kind = values.type
     if arrays.is_list(kind):
@@ -53,7 +53,7 @@ def _for_kernel(field: Field) -> tuple[pa.Array, int]:
     return casts.widen(values), json_twin.READY if field.ready else json_twin.TEXT
 
 
-def rows_of(fields: Sequence[Field], after: str, rows: int) -> pa.Array:
+def rows_of(fields: Sequence[TextColumn], after: str, rows: int) -> pa.Array:
     """For each row its fields, as `json.dumps` writes them, and then `after`.
 
     Times, decimals and floats that are not finite become text. Bytes that are not UTF-8 become
@@ -91,7 +91,7 @@ def _shown_texts(texts: pa.Array) -> pa.Array:
         texts = pc.if_else(arrays.from_numpy(long), short, texts)
     for character in odd:
         texts = pc.replace_substring(texts, character, character.encode("unicode_escape"))
-    return rows_of([Field('"', texts, ready=True)], '"', len(texts))
+    return rows_of([TextColumn('"', texts, ready=True)], '"', len(texts))
 
 
 def shown(values: pa.Array) -> pa.Array:
@@ -100,5 +100,5 @@ def shown(values: pa.Array) -> pa.Array:
     if pa.types.is_floating(values.type) and values.type != pa.float64():
         values = arrays.as_binary(values).cast(pa.large_string()).cast(pa.float64())
     if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
-        return pc.replace_substring(rows_of([Field("", values)], "", len(values)), '"', "")
+        return pc.replace_substring(rows_of([TextColumn("", values)], "", len(values)), '"', "")
     return _shown_texts(arrays.as_binary(values))

@@ -7,13 +7,14 @@ import itertools
 import math
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord.table.leaves import MOST_DEPTH
 from beam_tfrecord.table.memory import schemas
+from beam_tfrecord.table.memory.wanted import Wanted
 
 # What says that values do not fit one array.
 MISFITS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, ArithmeticError, TypeError, ValueError)
@@ -29,14 +30,6 @@ _PLAINLY_WRITTEN = 10**10  # From here on, Arrow writes a float with an exponent
 _EDGES = (-(2**63), -_PLAINLY_WRITTEN + 1, 0, _PLAINLY_WRITTEN, 2**63, 2**64)
 _UNKNOWN_TYPE = re.compile(r" with type ([\w.]+): did not recognize Python value type")
 _WIDEST_INTEGER = pa.decimal256(76, 0)
-
-
-class Wanted(Protocol):
-    """What a job may read of a row; see `features.wanted`."""
-
-    def looks_at(self, field: str) -> bool: ...
-    def looks_inside(self, path: str) -> bool: ...
-    def reads(self, path: str, has_fields: bool) -> bool: ...
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

@@ -1,8 +1,8 @@
 """A program's own rows (dicts, Rows, NamedTuples, dataclasses) as Arrow batches."""
 
 import collections
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +12,14 @@ from beam_tfrecord.errors import DataError, show
 from beam_tfrecord.table import leaves
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.memory import python_values, schemas, unfit
-from beam_tfrecord.table.memory.python_values import MISFITS, Converter, Wanted
+from beam_tfrecord.table.memory.python_values import MISFITS, Converter
+from beam_tfrecord.table.memory.wanted import Wanted
+
+Item = TypeVar("Item")
 
 
-class Rows(NamedTuple):
-    """A batch.
+class RowBatch(NamedTuple):
+    """Rows that share their types.
 
     Attributes:
         fields: Those of its fullest row, in order.
@@ -63,10 +66,10 @@ class Refused(NamedTuple):
         reason = self.misfit.reason(self.row)
         return Unfit(self.element, f"column {show(self.misfit.column)}: {reason}")
 
-    def as_marked(self, wanted: Wanted) -> Rows:
+    def as_marked(self, wanted: Wanted) -> RowBatch:
         """A row of nulls that will be read as this bad row."""
         mark = pa.array([self.misfit.mark(self.row, wanted)], pa.large_string())
-        return Rows(_with_blanks(pa.record_batch({unfit.COLUMN: mark}), list(self.row)), ())
+        return RowBatch(_with_blanks(pa.record_batch({unfit.COLUMN: mark}), list(self.row)), ())
 
 
 def _fields(element: Any) -> Mapping[Any, Any]:
@@ -99,11 +102,15 @@ def size_of(element: Any) -> int:
     return 64 + sum(size + 32 for size in sizes)
 
 
-def _divided(rows: Sequence[Mapping[str, Any]], part: list[int], name: str) -> list[list[int]]:
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     groups = collections.defaultdict(list)
-    for place in part:
-        groups[python_values.likeness(rows[place].get(name))].append(place)
+    for item in items:
+        groups[key(item)].append(item)
     return list(groups.values())
+
+
+def _divided(rows: Sequence[Mapping[str, Any]], part: list[int], name: str) -> list[list[int]]:
+    return grouped(part, lambda place: python_values.likeness(rows[place].get(name)))
 
 
 def alike(
@@ -145,15 +152,15 @@ def storable(row: pa.StructType, wanted: Wanted) -> pa.StructType:
     )
 
 
-def _from_arrow(table: pa.RecordBatch | pa.Table, wanted: Wanted) -> Iterator[Rows]:
+def _from_arrow(table: pa.RecordBatch | pa.Table, wanted: Wanted) -> Iterator[RowBatch]:
     names = table.schema.names
     kept = table.select([place for place, name in enumerate(names) if wanted.looks_at(name)])
     for own in kept.to_batches() if isinstance(kept, pa.Table) else [kept]:
         batch = _with_blanks(own, [name for name in names if not wanted.looks_at(name)])
-        yield Rows(batch, batch.schema.names)
+        yield RowBatch(batch, batch.schema.names)
 
 
-def _from_python(elements: Sequence[Any], wanted: Wanted) -> Iterator[Rows | Refused]:
+def _from_python(elements: Sequence[Any], wanted: Wanted) -> Iterator[RowBatch | Refused]:
     rows = [_fields(element) for element in elements]
     orders = set(map(tuple, rows))
     if not all(isinstance(name, str) for order in orders for name in order):
@@ -167,10 +174,10 @@ def _from_python(elements: Sequence[Any], wanted: Wanted) -> Iterator[Rows | Ref
             yield Refused(elements[part[0]], rows[part[0]], made)
         else:
             batch = pa.record_batch(made or {"": pa.nulls(len(part))}).select(list(made))
-            yield Rows(_with_blanks(batch, others), fields, [elements[place] for place in part])
+            yield RowBatch(_with_blanks(batch, others), fields, [elements[place] for place in part])
 
 
-def to_arrow(elements: Sequence[Any], wanted: Wanted) -> Iterator[Rows | Refused]:
+def to_arrow(elements: Sequence[Any], wanted: Wanted) -> Iterator[RowBatch | Refused]:
     """Fields that are not wanted may hold anything. Their names are kept, to suggest."""
     plain = []
     for element in elements:

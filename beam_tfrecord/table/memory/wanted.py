@@ -1,22 +1,10 @@
 """Which fields of a program's rows a job may read, before the columns are known."""
 
 import fnmatch
-import re
 from collections.abc import Iterator
 
-from beam_tfrecord.features.selection import packed_entries
 from beam_tfrecord.job.model import Job
-
-_MAGIC = re.compile(r"[*?\[]")
-
-
-def is_glob(entry: str) -> bool:
-    return _MAGIC.search(entry) is not None
-
-
-def with_parents(path: str) -> Iterator[str]:
-    """`a`, `a.b` and `a.b.c`, for `a.b.c`."""
-    return (path[:end] for end, mark in enumerate(f"{path}.") if mark == ".")
+from beam_tfrecord.table.sources import WILDCARD, is_glob, packed_entries, with_parents
 
 
 def _entries(job: Job) -> Iterator[str]:
@@ -67,7 +55,7 @@ class Wanted:
     def _is_matched(self, path: str, has_fields: bool) -> bool:
         if not has_fields:
             return any(fnmatch.fnmatchcase(path, glob) for glob in self.globs)
-        starts = (_MAGIC.split(glob)[0] for glob in self.globs)
+        starts = (WILDCARD.split(glob)[0] for glob in self.globs)
         return any(start.startswith(f"{path}.") or f"{path}.".startswith(start) for start in starts)
 
     def reads(self, path: str, has_fields: bool) -> bool:
