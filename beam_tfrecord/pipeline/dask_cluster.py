@@ -7,8 +7,8 @@ from typing import Any
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_tfrecord.errors import Error, JobError, show, show_some
-from beam_tfrecord.pipeline.cores import usable_cores
-from beam_tfrecord.pipeline.options import import_dask_runner
+from beam_tfrecord.pipeline.beam_compat import import_dask_runner
+from beam_tfrecord.pipeline.engines import usable_cores
 from beam_tfrecord.pipeline.quiet import muted
 from beam_tfrecord.version import VERSION
 

@@ -1,10 +1,12 @@
-"""What the engine behind a pipeline can do."""
+"""What the engine behind a pipeline can do, and how many cores this machine can give it."""
 
 import ipaddress
+import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import apache_beam as beam
@@ -13,11 +15,9 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import JobError, show
-from beam_tfrecord.pipeline.options import import_dask_runner
+from beam_tfrecord.pipeline.beam_compat import RunnerKind, import_dask_runner, kind_of
 
 SHARED_DISK = "shared_disk"  # The experiment by which a user vouches for a network file system.
-
-_DIRECT_RUNNERS = {"SwitchingDirectRunner", "BundleBasedDirectRunner", "InteractiveRunner"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Engine:
     """A runner with its options. The defaults describe a cluster."""
 
     name: str
+    kind: RunnerKind
     in_process: bool = False  # The workers are threads of the launcher.
     workers: int | None = None  # Where it is known.
     real_shuffle: bool = True  # GroupByKey can carry bulk data.
@@ -47,17 +48,17 @@ def _is_loopback(address: str) -> bool:
         return False
 
 
-def _is_loopback_environment(kinds: set[str], options: PipelineOptions) -> bool:
+def _is_loopback_environment(kind: RunnerKind, options: PipelineOptions) -> bool:
     """Whether a portable runner calls back into the launcher to do the work."""
     portable = options.view_as(groups.PortableOptions)
     if portable.environment_type or portable.output_executable_path:
         return bool(portable.environment_type == "LOOPBACK")
-    if "FlinkRunner" in kinds:
+    if kind == "flink":
         return options.view_as(groups.FlinkRunnerOptions).flink_master in ("[auto]", "[local]")
-    if "SparkRunner" in kinds:
+    if kind == "spark":
         master = options.view_as(groups.SparkRunnerOptions).spark_master_url
         return re.fullmatch(r"local(\[.+\])?", master) is not None
-    return "PrismRunner" in kinds
+    return kind == "prism"
 
 
 def _dask_engine(name: str, options: PipelineOptions, vouched: bool) -> Engine:
@@ -66,37 +67,43 @@ def _dask_engine(name: str, options: PipelineOptions, vouched: bool) -> Engine:
     # A scheduler file is itself on a disk that the cluster shares.
     shares_disk = here or vouched or bool(dask.scheduler_file)
     return Engine(
-        name, real_shuffle=False, tagged_outputs=False, shares_disk=shares_disk, is_dask=True
+        name,
+        "dask",
+        real_shuffle=False,
+        tagged_outputs=False,
+        shares_disk=shares_disk,
+        is_dask=True,
     )
 
 
 def engine_of(pipeline: beam.Pipeline) -> Engine:
     """The engine that will run `pipeline`."""
     options = pipeline.options
-    name = type(pipeline.runner).__name__
-    kinds = {kind.__name__ for kind in type(pipeline.runner).__mro__}
+    name, kind = type(pipeline.runner).__name__, kind_of(pipeline.runner)
     vouched = bool(options.view_as(groups.DebugOptions).lookup_experiment(SHARED_DISK))
-    if "DaskRunner" in kinds:
+    if kind == "dask":
         return _dask_engine(name, options, vouched)
-    if "FnApiRunner" in kinds:
+    if kind == "fn_api":
         direct = options.view_as(groups.DirectOptions)
         return Engine(
             name,
+            kind,
             in_process=direct.direct_running_mode == "in_memory",
             workers=direct.direct_num_workers or os.cpu_count(),
             real_shuffle=False,
             shares_disk=True,
         )
-    if kinds & _DIRECT_RUNNERS:
-        return Engine(name, real_shuffle=False, shares_disk=True)
-    if "DataflowRunner" in kinds:
+    if kind == "direct":
+        return Engine(name, kind, real_shuffle=False, shares_disk=True)
+    if kind == "dataflow":
         template = options.view_as(groups.GoogleCloudOptions).template_location
         builds_only = bool(template or options.view_as(groups.TestOptions).dry_run)
-        return Engine(name, builds_only=builds_only, installs_packages=True)
-    loopback = _is_loopback_environment(kinds, options)
+        return Engine(name, kind, builds_only=builds_only, installs_packages=True)
+    loopback = _is_loopback_environment(kind, options)
     return Engine(
         name,
-        real_shuffle="PrismRunner" not in kinds,  # Prism holds every collection in memory.
+        kind,
+        real_shuffle=kind != "prism",  # Prism holds every collection in memory.
         shares_disk=loopback or vouched,
         builds_only=bool(options.view_as(groups.PortableOptions).output_executable_path),
         installs_packages=not loopback,
@@ -109,8 +116,36 @@ def check_paths(engine: Engine, paths: Iterable[str]) -> None:
     if local is None or engine.shares_disk:
         return
     hints = ["use a gs:// or s3:// path"]
-    if "Dataflow" not in engine.name:
+    if engine.kind != "dataflow":
         hints.append(f"if every worker mounts it at the same path: --experiments={SHARED_DISK}")
     raise JobError(
         f"{show(local)} is on this machine, and the workers of {engine.name} are not", *hints
     )
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except OSError:
+        return []
+
+
+def _quotas(root: Path, membership: Path) -> Iterator[float]:
+    """The CPU limits, in cores, of our control group and those above it, in either version."""
+    groups = {Path(line.split(":", 2)[-1].lstrip("/")) for line in _words(membership)}
+    for group in {Path(), *groups, *(above for ours in groups for above in ours.parents)}:
+        old = root / "cpu" / group
+        for limit in (
+            _words(root / group / "cpu.max"),
+            _words(old / "cpu.cfs_quota_us") + _words(old / "cpu.cfs_period_us"),
+        ):
+            if len(limit) == 2 and all(map(str.isdigit, limit)):  # No limit is "max" or -1.
+                yield int(limit[0]) / int(limit[1])
+
+
+def usable_cores(
+    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> int:
+    """The cores that we are allowed on, or fewer where a container's quota pays for fewer."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, min([allowed or 1, *map(math.ceil, _quotas(root, membership))]))

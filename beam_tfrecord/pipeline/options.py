@@ -1,8 +1,6 @@
 """Beam's options: from our command line, and on to storage."""
 
-import argparse
 import contextlib
-import importlib
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -10,52 +8,32 @@ from apache_beam.options import pipeline_options
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_tfrecord.errors import JobError, show, suggest
+from beam_tfrecord.pipeline import beam_compat
 from beam_tfrecord.pipeline.quiet import silenced
-from beam_tfrecord.storage.remote import missing_extra
-
-DASK_MODULE = "apache_beam.runners.dask.dask_runner"
 
 _AWS_OPTIONS = (pipeline_options.AwsOptions, pipeline_options.S3Options)
 _GOOGLE_STORE_OPTIONS = ("project", "no_auth", "gcp_oauth_scopes", "gcs_custom_audit_entries")
-
-
-class _StrictParser(pipeline_options._BeamArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise JobError(message)
-
-
-def _parser() -> argparse.ArgumentParser:
-    """A parser of every flag that Beam knows so far."""
-    parser: argparse.ArgumentParser = _StrictParser(
-        allow_abbrev=False, add_help=False, conflict_handler="resolve"
-    )
-    for group in PipelineOptions.__subclasses__():
-        group._add_argparse_args(parser)
-    return parser
-
-
-def import_dask_runner() -> Any:
-    """Beam's module for Dask. Importing it also makes the `--dask_...` flags known."""
-    try:
-        importlib.import_module("dask.distributed")
-        return importlib.import_module(DASK_MODULE)
-    except ImportError:
-        raise missing_extra("the Dask runner", "dask") from None
 
 
 def parse_options(argv: Sequence[str], ours: Iterable[str] = ()) -> PipelineOptions:
     """Beam's flags. Beam itself would drop an unknown one; `ours` are suggested for it too."""
     with silenced():
         if any(word.startswith("--dask_") for word in argv):
-            import_dask_runner()
+            beam_compat.import_dask_runner()
         if argv:
             _check_flags(argv, ours)
         return PipelineOptions(list(argv))
 
 
+def _refuse(message: str) -> NoReturn:
+    raise JobError(message)
+
+
 def _check_flags(argv: Sequence[str], ours: Iterable[str]) -> None:
+    parser = beam_compat.flag_parser()
+    parser.error = _refuse  # type: ignore[method-assign]  # Its own would exit.
     try:
-        _, unknown = _parser().parse_known_args(argv)
+        _, unknown = parser.parse_known_args(argv)
     except ValueError as error:  # From flags that take JSON.
         raise JobError(f"one of Beam's flags has a bad value: {error}") from None
     if not unknown:
@@ -65,8 +43,8 @@ def _check_flags(argv: Sequence[str], ours: Iterable[str]) -> None:
     flag = unknown[0].partition("=")[0]
     if "dask" in flag:
         with contextlib.suppress(JobError):
-            import_dask_runner()
-    known = [*ours, *(name for action in _parser()._actions for name in action.option_strings)]
+            beam_compat.import_dask_runner()
+    known = [*ours, *beam_compat.flag_names()]
     raise JobError(f"unknown flag {show(flag)}{suggest(flag, known)}")
 
 
@@ -75,8 +53,8 @@ def storage_options(options: PipelineOptions) -> dict[str, Any]:
     """The options that object stores need, on a worker."""
     google = options.view_as(pipeline_options.GoogleCloudOptions)
     chosen = {name: getattr(google, name) for name in _GOOGLE_STORE_OPTIONS}
-    for view in map(options.view_as, _AWS_OPTIONS):
-        chosen |= {name: getattr(view, name) for name in view._visible_option_list()}
+    for group in _AWS_OPTIONS:
+        chosen |= beam_compat.values_of(options, group)
     return {name: value for name, value in chosen.items() if value not in (None, False)}
 
 

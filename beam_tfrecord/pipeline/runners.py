@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import importlib
 import shutil
 import threading
 import weakref
@@ -19,18 +18,14 @@ from apache_beam.runners.runner import PipelineRunner, PipelineState, create_run
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import Error, JobError, show, suggest
-from beam_tfrecord.pipeline import dask_cluster
-from beam_tfrecord.pipeline.cores import usable_cores
-from beam_tfrecord.pipeline.engines import Engine, check_paths, engine_of
+from beam_tfrecord.pipeline import beam_compat, dask_cluster
+from beam_tfrecord.pipeline.engines import Engine, check_paths, engine_of, usable_cores
 from beam_tfrecord.pipeline.options import (
-    DASK_MODULE,
-    import_dask_runner,
     launcher_storage_options,
     parse_options,
     storage_options,
 )
 from beam_tfrecord.pipeline.quiet import silenced
-from beam_tfrecord.storage.remote import missing_extra
 
 __all__ = [
     "Engine",
@@ -110,13 +105,10 @@ def _make_runner(chosen: str | PipelineRunner | None) -> PipelineRunner:
     short = name.casefold().removesuffix("runner")
     if short in ("direct", "switchingdirect"):
         return FnApiRunner()  # DirectRunner itself would first download and start Prism.
-    if short == "dask" or name.startswith(DASK_MODULE):
-        return import_dask_runner().DaskRunner()
+    if short == "dask" or name.startswith(beam_compat.DASK_MODULE):
+        return beam_compat.import_dask_runner().DaskRunner()
     if "dataflow" in short:
-        try:
-            importlib.import_module("apache_beam.runners.dataflow.internal.apiclient")
-        except ImportError:
-            raise missing_extra("the Dataflow runner", "gcp") from None
+        beam_compat.require_dataflow_client()
     try:
         return create_runner(name)
     except (ValueError, ImportError, AttributeError) as error:
@@ -137,11 +129,11 @@ def _set_workers(
     name = type(runner).__name__
     if isinstance(runner, FnApiRunner):
         direct = options.view_as(groups.DirectOptions)
-        flagged = any(flag.startswith("--direct_num_workers") for flag in options._flags or ())
+        flagged = beam_compat.was_given(options, "--direct_num_workers")
         asked = direct.direct_num_workers if flagged or direct.direct_num_workers != 1 else None
         direct.direct_num_workers = workers or asked or usable_cores()
         return
-    dask = dask_cluster.dask_options(options) if name == "DaskRunner" else None
+    dask = dask_cluster.dask_options(options) if beam_compat.kind_of(runner) == "dask" else None
     if dask and not dask.address and not dask.scheduler_file:
         dask.address = cleanup.enter_context(dask_cluster.local_cluster(workers or usable_cores()))
     elif workers is not None:
@@ -149,10 +141,10 @@ def _set_workers(
 
 
 def _check_runner_options(runner: PipelineRunner, options: PipelineOptions) -> None:
-    name = type(runner).__name__
-    if name == "PortableRunner" and not options.view_as(groups.PortableOptions).job_endpoint:
+    endpoint = options.view_as(groups.PortableOptions).job_endpoint
+    if beam_compat.needs_job_server(runner) and not endpoint:
         raise JobError("PortableRunner needs a job server", "name it: --job_endpoint=HOST:PORT")
-    if "Dataflow" not in name:
+    if beam_compat.kind_of(runner) != "dataflow":
         return
     # Beam replaces a missing or mistyped location with a bucket that it creates, even in a dry run.
     cloud = options.view_as(groups.GoogleCloudOptions)

@@ -13,7 +13,7 @@ from apache_beam.runners.runner import PipelineResult, PipelineRunner, PipelineS
 
 from beam_tfrecord.errors import Error, JobError
 from beam_tfrecord.pipeline import runners
-from beam_tfrecord.pipeline.cores import usable_cores
+from beam_tfrecord.pipeline.engines import usable_cores
 
 DATAFLOW = (
     "--runner=DataflowRunner --project=made-up --region=nowhere --temp_location=gs://bucket/tmp"
