@@ -22,7 +22,7 @@ from beam_tfrecord import storage
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline.quiet import import_beam
 from beam_tfrecord.storage.objects import ObjectStore
-from beam_tfrecord.storage.service import Fault, Fetched
+from beam_tfrecord.storage.service import Fetched, StoreFault
 from benchmarks import workloads
 
 ROWS_IN_100_MB = {"parquet": 1_200_000, "csv": 408_000}
@@ -56,7 +56,7 @@ class SimulatedService:
         return self._content if is_input else self._written[address.key]
 
     def fault(self, error):
-        return Fault.MISSING if isinstance(error, KeyError) else Fault.OTHER
+        return StoreFault.MISSING if isinstance(error, KeyError) else StoreFault.OTHER
 
     credentials_advice = ""
 

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from beam_tfrecord import storage
 from beam_tfrecord.cli.output import is_utf8
 from beam_tfrecord.dataset.inspect import plain, wording
-from beam_tfrecord.dataset.read.catalog import Catalog, Split, open_catalog
+from beam_tfrecord.dataset.read.catalog import Catalog, SplitContents, open_catalog
 from beam_tfrecord.dataset.read.fields import Field
 from beam_tfrecord.dataset.read.files import compression_of
 from beam_tfrecord.errors import count, printable
@@ -76,7 +76,7 @@ def _compression(catalog: Catalog) -> str:
     return "mixed" if len(found) > 1 else next(iter(found), "none")
 
 
-def _split_summary(catalog: Catalog, split: Split) -> dict[str, Any]:
+def _split_summary(catalog: Catalog, split: SplitContents) -> dict[str, Any]:
     folder = storage.join(catalog.path, "")
     return {
         "records": split.records,
@@ -89,7 +89,7 @@ def _split_summary(catalog: Catalog, split: Split) -> dict[str, Any]:
     }
 
 
-def _feature_row(field: Field, splits: Sequence[Split]) -> tuple[str, str, str, str]:
+def _feature_row(field: Field, splits: Sequence[SplitContents]) -> tuple[str, str, str, str]:
     found = [(s.records, s.presence[field.name]) for s in splits if field.name in s.presence]
     records = sum(split.records for split in splits)
     missing = records - sum(size - presence.missing for size, presence in found)

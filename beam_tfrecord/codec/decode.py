@@ -10,7 +10,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from beam_tfrecord.codec import backend, decode_twin
-from beam_tfrecord.codec.encode import Framed, Offsets
+from beam_tfrecord.codec.encode import Framed, Offsets, binary_array
 from beam_tfrecord.errors import DataError, show
 from beam_tfrecord.job.feature import FeatureType
 
@@ -42,8 +42,7 @@ class Texts(NamedTuple):
     offsets: Offsets
 
     def to_arrow(self) -> pa.LargeBinaryArray:
-        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.own_data())]
-        return pa.Array.from_buffers(pa.large_binary(), len(self.offsets) - 1, buffers)
+        return binary_array(pa.py_buffer(self.own_data()), self.offsets)
 
     def own_data(self) -> bytearray:
         """`data`, fit to be kept."""

@@ -22,7 +22,7 @@ class Framed(NamedTuple):
 
     def records(self) -> pa.LargeBinaryArray:
         """The framed records, without a copy."""
-        return _binary_array(self.data, self.offsets)
+        return binary_array(self.data, self.offsets)
 
     def payloads(self) -> pa.LargeBinaryArray:
         """The serialized protos."""
@@ -30,9 +30,7 @@ class Framed(NamedTuple):
         bounds = np.zeros(2 * rows + 1, np.int64)  # The gaps between payloads are elements too.
         bounds[1::2] = self.offsets[:-1] + HEADER_BYTES
         bounds[2::2] = self.offsets[1:] - (FRAMING_BYTES - HEADER_BYTES)
-        odd = pa.py_buffer(np.arange(1, 2 * rows, 2, dtype=np.int64))
-        indices = pa.Array.from_buffers(pa.int64(), rows, [None, odd])
-        return _binary_array(self.data, bounds).take(indices)
+        return binary_array(self.data, bounds).take(int64_array(np.arange(1, 2 * rows, 2)))
 
     @staticmethod
     def of(records: pa.Array) -> "Framed":
@@ -40,7 +38,13 @@ class Framed(NamedTuple):
         return Framed(*_contents(records))
 
 
-def _binary_array(data: pa.Buffer, offsets: Offsets) -> pa.LargeBinaryArray:
+def int64_array(numbers: Offsets) -> pa.Int64Array:
+    """As `pa.array`, which would import pandas."""
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(numbers, np.int64))]
+    return pa.Array.from_buffers(pa.int64(), len(numbers), buffers)
+
+
+def binary_array(data: pa.Buffer, offsets: Offsets) -> pa.LargeBinaryArray:
     buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets)), data]
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 

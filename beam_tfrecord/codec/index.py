@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pyarrow as pa
 
-from beam_tfrecord.codec.encode import Offsets
+from beam_tfrecord.codec.encode import Offsets, int64_array
 
 
 def index_name(shard_file: str) -> str:
@@ -16,11 +16,7 @@ def index_text(offsets: Offsets) -> bytes:
     """The lines for consecutive records, given their starts in the file and their end."""
     from pyarrow import csv  # Most runs write no index.
 
-    offsets = np.ascontiguousarray(offsets, np.int64)
-    columns = [
-        pa.Array.from_buffers(pa.int64(), len(numbers), [None, pa.py_buffer(numbers)])
-        for numbers in (offsets[:-1], np.diff(offsets))
-    ]
+    columns = [int64_array(offsets[:-1]), int64_array(np.diff(offsets))]
     text = io.BytesIO()
     table = pa.Table.from_arrays(columns, ["offset", "size"])
     csv.write_csv(table, text, csv.WriteOptions(include_header=False, delimiter=" "))

@@ -12,18 +12,18 @@ from google.cloud.storage.retry import DEFAULT_RETRY
 from requests.adapters import HTTPAdapter
 
 from beam_tfrecord.storage.base import Entry
-from beam_tfrecord.storage.service import POOL_SIZE, Address, Fault, Fetched
+from beam_tfrecord.storage.service import POOL_SIZE, Address, Fetched, StoreFault
 from beam_tfrecord.storage.streams import PART_BYTES
 
 RETRY = DEFAULT_RETRY.with_delay(initial=0.25, maximum=8).with_timeout(90)
 
 _CONTENT_TYPE = "application/octet-stream"
 _FAULTS = {
-    401: Fault.CREDENTIALS,
-    403: Fault.DENIED,
-    404: Fault.MISSING,
-    412: Fault.CONDITION,
-    501: Fault.NO_CONDITIONS,
+    401: StoreFault.CREDENTIALS,
+    403: StoreFault.DENIED,
+    404: StoreFault.MISSING,
+    412: StoreFault.CONDITION,
+    501: StoreFault.NO_CONDITIONS,
 }
 
 
@@ -66,12 +66,12 @@ class Gcs:
     def _blob(self, address: Address) -> Any:
         return self._client.bucket(address.bucket).blob(address.key)
 
-    def fault(self, error: Exception) -> Fault:
+    def fault(self, error: Exception) -> StoreFault:
         if isinstance(error, auth_exceptions.RefreshError | auth_exceptions.InvalidOperation):
-            return Fault.CREDENTIALS  # The latter is an anonymous client's answer to a 401.
+            return StoreFault.CREDENTIALS  # The latter is an anonymous client's answer to a 401.
         if _status(error) == 404 and "bucket does not exist" in str(error):
-            return Fault.NO_BUCKET
-        return _FAULTS.get(_status(error), Fault.OTHER)
+            return StoreFault.NO_BUCKET
+        return _FAULTS.get(_status(error), StoreFault.OTHER)
 
     def head(self, address: Address) -> Entry:
         blob = self._blob(address)

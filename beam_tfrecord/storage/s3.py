@@ -11,27 +11,27 @@ from botocore import exceptions
 from botocore.config import Config
 
 from beam_tfrecord.storage.base import Entry
-from beam_tfrecord.storage.service import POOL_SIZE, Address, Fault, Fetched
+from beam_tfrecord.storage.service import POOL_SIZE, Address, Fetched, StoreFault
 
 ATTEMPTS = 6
 # One call copies at most 5 GB. Larger objects are copied in parts, also inside the service.
 COPY_PART_BYTES = 1 << 30
 
 _FAULTS = {
-    "404": Fault.MISSING,
-    "NoSuchKey": Fault.MISSING,
-    "NoSuchBucket": Fault.NO_BUCKET,
-    "403": Fault.DENIED,
-    "AccessDenied": Fault.DENIED,
-    "ExpiredToken": Fault.CREDENTIALS,
-    "InvalidAccessKeyId": Fault.CREDENTIALS,
-    "InvalidToken": Fault.CREDENTIALS,
-    "SignatureDoesNotMatch": Fault.CREDENTIALS,
-    "412": Fault.CONDITION,
-    "PreconditionFailed": Fault.CONDITION,
-    "ConditionalRequestConflict": Fault.CONDITION,
-    "501": Fault.NO_CONDITIONS,
-    "NotImplemented": Fault.NO_CONDITIONS,
+    "404": StoreFault.MISSING,
+    "NoSuchKey": StoreFault.MISSING,
+    "NoSuchBucket": StoreFault.NO_BUCKET,
+    "403": StoreFault.DENIED,
+    "AccessDenied": StoreFault.DENIED,
+    "ExpiredToken": StoreFault.CREDENTIALS,
+    "InvalidAccessKeyId": StoreFault.CREDENTIALS,
+    "InvalidToken": StoreFault.CREDENTIALS,
+    "SignatureDoesNotMatch": StoreFault.CREDENTIALS,
+    "412": StoreFault.CONDITION,
+    "PreconditionFailed": StoreFault.CONDITION,
+    "ConditionalRequestConflict": StoreFault.CONDITION,
+    "501": StoreFault.NO_CONDITIONS,
+    "NotImplemented": StoreFault.NO_CONDITIONS,
 }
 
 
@@ -68,11 +68,11 @@ class S3:
         )
         self._client = boto3.Session().client("s3", config=config, **_client_settings(options))
 
-    def fault(self, error: Exception) -> Fault:
+    def fault(self, error: Exception) -> StoreFault:
         if isinstance(error, exceptions.ClientError):
-            return _FAULTS.get(_code(error), Fault.OTHER)
+            return _FAULTS.get(_code(error), StoreFault.OTHER)
         unsigned = (exceptions.NoCredentialsError, exceptions.CredentialRetrievalError)
-        return Fault.CREDENTIALS if isinstance(error, unsigned) else Fault.OTHER
+        return StoreFault.CREDENTIALS if isinstance(error, unsigned) else StoreFault.OTHER
 
     def head(self, address: Address) -> Entry:
         answer = self._client.head_object(**_where(address))

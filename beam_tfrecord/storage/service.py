@@ -39,7 +39,7 @@ class Fetched(NamedTuple):
     marks: frozenset[str]
 
 
-class Fault(enum.Enum):
+class StoreFault(enum.Enum):
     MISSING = enum.auto()
     NO_BUCKET = enum.auto()
     CREDENTIALS = enum.auto()
@@ -65,7 +65,7 @@ class Service(Protocol):
     deletes_per_call: int
     credentials_advice: str
 
-    def fault(self, error: Exception) -> Fault: ...
+    def fault(self, error: Exception) -> StoreFault: ...
 
     def head(self, address: Address) -> Entry: ...
 
@@ -98,18 +98,18 @@ def explained(
         yield
     except Exception as error:
         fault = service.fault(error)
-        if fault is Fault.MISSING and not key_may_be_missing:
-            fault = Fault.NO_BUCKET
+        if fault is StoreFault.MISSING and not key_may_be_missing:
+            fault = StoreFault.NO_BUCKET
         detail = " ".join(str(error).split()) or type(error).__name__
         advice = service.credentials_advice
         code, cause = {
-            Fault.MISSING: (errno.ENOENT, "no such file"),
+            StoreFault.MISSING: (errno.ENOENT, "no such file"),
             # Not ENOENT, which callers take for a file that is yet to be written.
-            Fault.NO_BUCKET: (errno.ENXIO, f"there is no bucket {show(address.bucket)}"),
-            Fault.CREDENTIALS: (errno.EACCES, f"no valid credentials; {advice} ({detail})"),
-            Fault.DENIED: (errno.EACCES, f"these credentials are denied access ({detail})"),
-            Fault.CONDITION: (errno.ESTALE, detail),
-            Fault.NO_CONDITIONS: (errno.ENOTSUP, detail),
-            Fault.OTHER: (errno.EIO, detail),
+            StoreFault.NO_BUCKET: (errno.ENXIO, f"there is no bucket {show(address.bucket)}"),
+            StoreFault.CREDENTIALS: (errno.EACCES, f"no valid credentials; {advice} ({detail})"),
+            StoreFault.DENIED: (errno.EACCES, f"these credentials are denied access ({detail})"),
+            StoreFault.CONDITION: (errno.ESTALE, detail),
+            StoreFault.NO_CONDITIONS: (errno.ENOTSUP, detail),
+            StoreFault.OTHER: (errno.EIO, detail),
         }[fault]
         raise OSError(code, cause, str(address)) from error

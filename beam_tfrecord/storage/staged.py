@@ -80,18 +80,24 @@ def ranges(path: str, size: int) -> Iterator[Callable[[int, int], pa.Buffer]]:
         yield read
 
 
+def size_and_crc32c(file: BinaryIO | io.RawIOBase) -> tuple[int, int]:
+    """Reads an open file to its end, and closes it."""
+    size = checksum = 0
+    with file:
+        while chunk := file.read(CHUNK_BYTES):
+            size, checksum = size + len(chunk), crc32c.crc32c(chunk, checksum)
+    return size, checksum
+
+
 def has_checksum(file: Staged) -> bool:
     """Reads the file to tell whether it is as it was written."""
-    entry, checksum = storage.stat(file.path), 0
+    entry = storage.stat(file.path)
     if entry is None or entry.size != file.size:
         return False
     try:
-        with storage.open_read(file.path, file.size) as reader:
-            while chunk := reader.read(CHUNK_BYTES):
-                checksum = crc32c.crc32c(chunk, checksum)
+        return size_and_crc32c(storage.open_read(file.path, file.size)) == (file.size, file.crc32c)
     except FileNotFoundError:
         return False
-    return checksum == file.crc32c
 
 
 def _is_intact(file: Staged) -> bool:

@@ -18,6 +18,7 @@ from beam_tfrecord.dataset.read.catalog import Catalog
 from beam_tfrecord.dataset.read.decoding import Decoding
 from beam_tfrecord.dataset.read.fields import Field
 from beam_tfrecord.errors import DataError, JobError
+from beam_tfrecord.table.arrays import from_numpy, from_offsets, offsets_of, to_numpy
 
 _ROW_GROUP_BYTES = (64 << 20, 128 << 20)
 # Arrow keeps over 1 kB for each column of each row group until the end, so wide tables need fewer.
@@ -26,9 +27,7 @@ _ROW_GROUP_BYTES_A_COLUMN = 1 << 17
 
 def _repeated(text: str, times: int) -> pa.Array:
     data = text.encode()
-    offsets = np.arange(times + 1, dtype=np.int32) * len(data)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data * times)]
-    return pa.Array.from_buffers(pa.string(), times, buffers)
+    return from_offsets(np.arange(times + 1) * len(data), data * times).cast(pa.string())
 
 
 def _loosened(array: pa.Array) -> pa.Array:
@@ -36,11 +35,9 @@ def _loosened(array: pa.Array) -> pa.Array:
     null to Parquet but cannot read it back."""
     if not isinstance(array, pa.ListArray | pa.FixedSizeListArray):
         return array
-    lengths = pc.coalesce(array.value_lengths(), tables.from_numpy(np.zeros(1, np.int32))[0])
-    offsets = np.zeros(len(array) + 1, np.int32)
-    np.cumsum(np.frombuffer(lengths.buffers()[1], np.int32, len(array)), out=offsets[1:])
-    values = _loosened(array.flatten())
-    return pa.ListArray.from_arrays(tables.from_numpy(offsets), values, mask=array.is_null())
+    lengths = pc.coalesce(array.value_lengths(), from_numpy(np.zeros(1, np.int32))[0])
+    offsets = from_numpy(offsets_of(to_numpy(lengths))).cast(pa.int32())
+    return pa.ListArray.from_arrays(offsets, _loosened(array.flatten()), mask=array.is_null())
 
 
 def _write_row_groups(writer: pq.ParquetWriter, batches: Iterator[pa.RecordBatch]) -> None:

@@ -17,6 +17,7 @@ from beam_tfrecord.dataset.read.decoding import OBJECT_BYTES, Decoding
 from beam_tfrecord.dataset.read.fields import Field
 from beam_tfrecord.dataset.read.files import RecordFile
 from beam_tfrecord.features.description import FeatureInfo
+from beam_tfrecord.table.arrays import from_numpy, from_offsets, offsets_of
 
 Row = dict[str, Any]
 
@@ -29,8 +30,8 @@ def _leaves(values: Array | Texts, info: FeatureInfo) -> pa.Array:
         return values.to_arrow()
     if values.dtype.kind == "f":
         if values.dtype == np.float64:
-            return tables.from_numpy(values)
-        return tables.from_numpy(values.astype(np.float32)).cast(pa.string()).cast(pa.float64())
+            return from_numpy(values)
+        return from_numpy(values.astype(np.float32)).cast(pa.string()).cast(pa.float64())
     if info.meaning in ("timestamp", "date"):
         moments = values.view(f"datetime64[{'D' if info.unit == 'day' else info.unit or 'us'}]")
         unit: Any = "D" if info.meaning == "date" else None
@@ -38,12 +39,11 @@ def _leaves(values: Array | Texts, info: FeatureInfo) -> pa.Array:
         return _strings(text.astype(bytes))
     if info.meaning == "time":
         return tables.restore(values, info).cast(pa.string())
-    return tables.from_numpy(values) if info.meaning == "duration" else tables.restore(values, info)
+    return from_numpy(values) if info.meaning == "duration" else tables.restore(values, info)
 
 
 def _strings(padded: Array) -> pa.Array:
-    offsets = np.concatenate(([0], np.cumsum(np.char.str_len(padded), dtype=np.int64)))
-    return Texts(bytearray(padded.tobytes().replace(b"\0", b"")), offsets).to_arrow()
+    return from_offsets(offsets_of(np.char.str_len(padded)), padded.tobytes().replace(b"\0", b""))
 
 
 def plain(value: Any) -> Any:
@@ -103,7 +103,7 @@ def _as_stored(decoded: Decoded) -> list[Row]:
     return rows
 
 
-def _foreign_rows(files: Sequence[RecordFile], chunk: stream.Chunk) -> Iterator[Row]:
+def _foreign_rows(files: Sequence[RecordFile], chunk: stream.RecordChunk) -> Iterator[Row]:
     """Records that cannot share columns, or come before a broken one, are still shown."""
     with stream.locating(files, chunk):
         try:

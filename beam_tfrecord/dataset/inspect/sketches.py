@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord.codec.decode import Array
-from beam_tfrecord.dataset.read.tables import from_numpy
+from beam_tfrecord.table.arrays import from_numpy
 
 MAX_BINS = 32
 TRACKED_VALUES = 4096

@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 from beam_tfrecord.codec.decode import Array, Column, Decoded, Texts
 from beam_tfrecord.dataset.inspect import plain
 from beam_tfrecord.dataset.inspect.sketches import Frequent, Histogram, Moments
-from beam_tfrecord.dataset.read import tables
-from beam_tfrecord.dataset.read.catalog import Catalog, Split, read_decoded
+from beam_tfrecord.dataset.read.catalog import Catalog, SplitContents
+from beam_tfrecord.dataset.read.decoding import Decoding
 from beam_tfrecord.dataset.read.fields import Field, column_of
+from beam_tfrecord.table.arrays import from_numpy
 
 TOP_VALUES = 10
 COMPARED_BYTES = 256  # Longer values, such as images, are told apart by their start alone.
@@ -37,7 +38,7 @@ class _Lengths:
         return {"min": self._bounds[0], "max": self._bounds[1], "mean": self.total / self.count}
 
 
-class _Tally:
+class _FeatureStats:
     """One feature in one split."""
 
     def __init__(self, field: Field) -> None:
@@ -61,7 +62,7 @@ class _Tally:
 
     def _add_numbers(self, values: Array) -> None:
         if values.dtype.kind != "f":
-            self.frequent.add(tables.from_numpy(values))
+            self.frequent.add(from_numpy(values))
         elif not (finite := np.isfinite(values)).all():
             self.nan += int(np.isnan(values).sum())
             self.infinite += int(np.isinf(values).sum())
@@ -123,12 +124,12 @@ def _top_entry(value: bytes | int, number: int) -> Figures:
     return {"value": plain.plain(value), "count": number}
 
 
-def _tally(split: Split) -> dict[str, _Tally]:
+def _tally(split: SplitContents) -> dict[str, _FeatureStats]:
     def columns(decoded: Decoded) -> list[Column]:
         return [column_of(field, decoded) for field in split.fields]
 
-    tallies = {field.name: _Tally(field) for field in split.fields}
-    for chunk in read_decoded(split.files, columns):
+    tallies = {field.name: _FeatureStats(field) for field in split.fields}
+    for chunk in Decoding(split.files, (), columns).in_order():
         for tally, column in zip(tallies.values(), chunk, strict=True):
             tally.add(column)
     return tallies
@@ -140,7 +141,9 @@ def statistics(catalog: Catalog, split: str | None) -> Figures:
     tallies = {name: _tally(chosen) for name, chosen in splits.items()}
     features = {}
     for field in catalog.contents.fields:
-        by_split = {name: found.get(field.name) or _Tally(field) for name, found in tallies.items()}
+        by_split = {
+            name: found.get(field.name) or _FeatureStats(field) for name, found in tallies.items()
+        }
         if bounds := [bound for tally in by_split.values() for bound in tally.range]:
             for tally in by_split.values():
                 tally.histogram.cover(bounds)

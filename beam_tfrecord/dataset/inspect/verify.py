@@ -1,7 +1,6 @@
 """Checks every CRC, count and checksum, and that a folder holds just the shards it should."""
 
 import collections
-import io
 import itertools
 import re
 from collections.abc import Iterator, Mapping
@@ -10,10 +9,11 @@ from typing import NamedTuple
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.manifest import JOURNAL, MANIFEST, STAGING, File, Manifest
 from beam_tfrecord.dataset.read.catalog import Catalog
-from beam_tfrecord.dataset.read.files import Mismatch, RecordFile, StoredBytes, read_blocks
+from beam_tfrecord.dataset.read.files import Mismatch, RecordFile, read_blocks
 from beam_tfrecord.dataset.read.listing import Listing, Replaced, open_listed
 from beam_tfrecord.errors import DataError, count
 from beam_tfrecord.storage.scope import ThreadPool
+from beam_tfrecord.storage.staged import size_and_crc32c
 
 _THREADS = 4
 _NUMBERED = re.compile(r"(.*-)(\d{5,9})-of-(\d{5,9})(\D*)")
@@ -21,16 +21,10 @@ _NUMBERED = re.compile(r"(.*-)(\d{5,9})-of-(\d{5,9})(\D*)")
 Names = Mapping[tuple[int, int], str]  # Listed files by size and CRC32C.
 
 
-class Report(NamedTuple):
+class Verdict(NamedTuple):
     shards: int
     records: int
     problems: list[str]
-
-
-def _fingerprint(stream: io.RawIOBase) -> tuple[int, int]:
-    with StoredBytes(stream) as stored:
-        collections.deque(stored.pieces(), maxlen=0)
-    return stored.bytes, stored.crc32c
 
 
 def _check_shard(file: RecordFile, names: Names) -> tuple[int, str | None]:
@@ -39,7 +33,7 @@ def _check_shard(file: RecordFile, names: Names) -> tuple[int, str | None]:
         for block in read_blocks(file):
             records += len(block.offsets) - 1
     except Mismatch as error:
-        other = names.get(_fingerprint(file.open()))
+        other = names.get(size_and_crc32c(file.open()))
         if other and other != storage.name(file.path):
             return records, f"{storage.display(file.path)} holds the records of {other}"
         return records, error.message
@@ -55,7 +49,7 @@ def _check_shard(file: RecordFile, names: Names) -> tuple[int, str | None]:
 def _check_companion(listing: Listing, file: File) -> Iterator[str]:
     path = storage.join(listing.folder, file.file)
     try:
-        if _fingerprint(open_listed(listing, file)) != (file.bytes, file.crc32c):
+        if size_and_crc32c(open_listed(listing, file)) != (file.bytes, file.crc32c):
             yield f"{storage.display(path)} does not match its checksum in the manifest"
     except FileNotFoundError:
         yield f"{storage.display(path)} is missing"
@@ -100,7 +94,7 @@ def _check_numbering(files: list[RecordFile]) -> Iterator[str]:
             yield f"{start}{first:0{len(total)}}-of-{total}{end} is missing{more}"
 
 
-def verify(catalog: Catalog) -> Report:
+def verify(catalog: Catalog) -> Verdict:
     """Reports the first fault of each file."""
     files = [file for split in catalog.files.values() for file in split]
     listed = catalog.manifest.all_files() if catalog.manifest else []
@@ -115,4 +109,4 @@ def verify(catalog: Catalog) -> Report:
         problems += _check_folder(catalog.listing, catalog.manifest)
     elif files[0].path.startswith(storage.join(catalog.path, "")):  # A glob may pick a few.
         problems += _check_numbering(files)
-    return Report(len(files), sum(records for records, _ in results), problems)
+    return Verdict(len(files), sum(records for records, _ in results), problems)

@@ -12,6 +12,7 @@ from beam_tfrecord.codec.decode import Array, BadRecord, Column, Decoded, Texts
 from beam_tfrecord.codec.encode import Offsets
 from beam_tfrecord.dataset.read.fields import Field, column_of, filled_cells, spread
 from beam_tfrecord.errors import JobError, count, printable, show, show_some, suggest
+from beam_tfrecord.table.arrays import offsets_of
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ def _cut(array: Array | Ragged, bounds: Sequence[int]) -> list[Any]:
     """The rows between each bound and the next."""
     if not isinstance(array, Ragged):
         return [array[start:stop] for start, stop in itertools.pairwise(bounds)]
-    starts = np.concatenate(([0], np.cumsum(array.lengths)))[list(bounds)].tolist()
+    starts = offsets_of(array.lengths)[list(bounds)].tolist()
     return list(map(Ragged, _cut(array.values, starts), _cut(array.lengths, bounds)))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from beam_tfrecord.codec.decode import Array, Decoded
 from beam_tfrecord.dataset.read import arrays, stream
-from beam_tfrecord.dataset.read.catalog import Split
+from beam_tfrecord.dataset.read.catalog import SplitContents
 from beam_tfrecord.dataset.read.decoding import Decoding
 from beam_tfrecord.errors import JobError, show, suggest
 
@@ -26,7 +26,7 @@ def _check_count(name: str, value: Any, least: int) -> None:
 class Batching:
     """One way to read a split. `Dataset.batches` describes the options."""
 
-    split: Split
+    split: SplitContents
     batch_size: int
     epochs: int | None
     shuffle: bool
@@ -59,7 +59,7 @@ class Batching:
         )
         return -(-records // self.batch_size)
 
-    def _chunks(self, first_epoch: int) -> Generator[stream.Chunk, None, None]:
+    def _chunks(self, first_epoch: int) -> Generator[stream.RecordChunk, None, None]:
         files = self.split.files
         spans = stream.share([file.records or 0 for file in files], *self.worker)
         for epoch in itertools.islice(itertools.count(first_epoch), self.epochs if spans else 0):

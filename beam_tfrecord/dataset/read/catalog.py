@@ -4,8 +4,8 @@ import dataclasses
 import functools
 import os
 import shlex
-from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from beam_tfrecord import storage
 from beam_tfrecord.codec.decode import Decoded, decode
@@ -28,10 +28,8 @@ _COMPANIONS = (
     *(".tfindex", ".txt", ".yaml", ".yml", "LICENSE", "README"),
 )
 
-Result = TypeVar("Result")
 
-
-class Split(NamedTuple):
+class SplitContents(NamedTuple):
     """`fields` leaves out what the whole split lacks. `presence` is by the name of the field."""
 
     records: int
@@ -43,7 +41,7 @@ class Split(NamedTuple):
 class Contents(NamedTuple):
     record_type: RecordType
     fields: tuple[Field, ...]
-    splits: dict[str, Split]
+    splits: dict[str, SplitContents]
 
 
 def name_fields(
@@ -58,7 +56,9 @@ def name_fields(
     return tuple(fields.values())
 
 
-def _split(fields: Sequence[Field], listed: manifests.Split, files: Sequence[RecordFile]) -> Split:
+def _split(
+    fields: Sequence[Field], listed: manifests.Split, files: Sequence[RecordFile]
+) -> SplitContents:
     kept, presence = [], {}
     for field in fields:
         found = (listed.feature_lists if field.is_list else listed.features).get(field.key)
@@ -66,19 +66,9 @@ def _split(fields: Sequence[Field], listed: manifests.Split, files: Sequence[Rec
             kept.append(field._replace(missing=found.missing))
             presence[field.name] = found
     # An empty split lacks nothing: it keeps the columns, and has no rows.
-    return Split(listed.records, tuple(files), tuple(kept if listed.records else fields), presence)
-
-
-def read_decoded(
-    files: Sequence[RecordFile], convert: Callable[[Decoded], Result]
-) -> Generator[Result, None, None]:
-    """`convert` of each chunk of the files, in order. It runs on several threads."""
-
-    def work(chunk: stream.Chunk) -> Result:
-        with stream.locating(files, chunk):
-            return convert(decode(chunk.framed()))
-
-    return stream.map_ahead(work, stream.regroup(stream.in_order(files)))
+    return SplitContents(
+        listed.records, tuple(files), tuple(kept if listed.records else fields), presence
+    )
 
 
 def _describe(section: Mapping[str, Seen], is_list: bool) -> dict[str, FeatureInfo]:
@@ -106,7 +96,7 @@ def _scan(files: Sequence[RecordFile]) -> Contents:
     surveyor = Surveyor(look_for_text=True)
     sizes = [0] * len(files)
 
-    def work(chunk: stream.Chunk) -> tuple[stream.Chunk, Decoded]:
+    def work(chunk: stream.RecordChunk) -> tuple[stream.RecordChunk, Decoded]:
         with stream.locating(files, chunk):
             return chunk, decode(chunk.framed())
 
@@ -159,7 +149,7 @@ class Catalog:
             )
         return [split]
 
-    def split(self, split: str | None) -> Split:
+    def split(self, split: str | None) -> SplitContents:
         """The split of that name, or the only one."""
         names = self.select(split)
         if len(names) != 1:

@@ -55,7 +55,7 @@ class Decoding(Generic[Result]):
     """`convert` of decoded records of these files.
 
     Attributes:
-        fields: Those that `convert` gives a place in every record.
+        fields: Those that `convert` gives a place in every record. With none, no chunk is cut.
         gap_bytes: What it spends on a missing value.
         multiple: Of the number of records in each part of a chunk but the last.
     """
@@ -66,7 +66,7 @@ class Decoding(Generic[Result]):
     gap_bytes: int = ARRAY_BYTES
     multiple: int = 1
 
-    def of(self, chunk: stream.Chunk) -> Iterable[Result]:
+    def of(self, chunk: stream.RecordChunk) -> Iterable[Result]:
         """One result, made now; or that of each part of the chunk, made when it is asked for."""
         most = max(GAP_BYTES // self.gap_bytes, 1)
         with stream.locating(self.files, chunk):
@@ -77,12 +77,14 @@ class Decoding(Generic[Result]):
         edges = np.unique([0, *(cuts - cuts % self.multiple), len(gaps)])
         return self._of_parts(chunk, edges.tolist())
 
-    def _of_parts(self, chunk: stream.Chunk, edges: Sequence[int]) -> Iterator[Result]:
+    def _of_parts(self, chunk: stream.RecordChunk, edges: Sequence[int]) -> Iterator[Result]:
         for part in itertools.starmap(chunk.cut, itertools.pairwise(edges)):
             with stream.locating(self.files, part):
                 yield self.convert(decode(part.framed()))
 
-    def of_all(self, chunks: Generator[stream.Chunk, None, None]) -> Generator[Result, None, None]:
+    def of_all(
+        self, chunks: Generator[stream.RecordChunk, None, None]
+    ) -> Generator[Result, None, None]:
         """In order, read ahead on several threads."""
         with contextlib.closing(stream.map_ahead(self.of, chunks)) as results:
             yield from itertools.chain.from_iterable(results)

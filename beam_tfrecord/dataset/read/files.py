@@ -103,7 +103,7 @@ def _inflate(pieces: Iterator[bytes], compression: Compression) -> Iterator[byte
         raise _Damage(f"the {compression} data is cut short")
 
 
-class _Pieces:
+class _PieceReader:
     """Pieces of bytes as a stream."""
 
     def __init__(self, pieces: Iterator[bytes]) -> None:
@@ -152,18 +152,12 @@ def _blocks(start: bytes, read_into: ReadInto) -> Iterator[Framed]:
             raise _Damage("the file ends inside this record")
 
 
-class StoredBytes:
+class _StoredBytes:
     """A file's bytes as stored, with their size and CRC32C so far."""
 
     def __init__(self, stream: io.RawIOBase) -> None:
         self._stream = stream
         self.bytes = self.crc32c = 0
-
-    def __enter__(self) -> "StoredBytes":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stream.close()
 
     def _count(self, data: Any) -> Any:
         self.bytes += len(data)
@@ -184,7 +178,7 @@ class Mismatch(DataError):
     """A file is sound in itself, but is not the one that was listed."""
 
 
-def _check_whole(file: RecordFile, stored: StoredBytes, records: int, offset: int) -> None:
+def _check_whole(file: RecordFile, stored: _StoredBytes, records: int, offset: int) -> None:
     if file.records is not None and records < file.records:
         raise Mismatch(
             f"{place(file.path, records, offset)}: the file ends here, "
@@ -204,14 +198,15 @@ def read_blocks(file: RecordFile) -> Generator[Framed, None, None]:
     records = offset = 0
     compression: Compression = "none"
     try:
-        with StoredBytes(file.open()) as stored:
+        with file.open() as stream:
+            stored = _StoredBytes(stream)
             start = stored.read(HEADER_BYTES)
             compression = _compression(file, start)
             if compression == "none":
                 blocks = _blocks(start, stored.read_into)
             else:
                 pieces = _inflate(itertools.chain([start], stored.pieces()), compression)
-                blocks = _blocks(b"", _Pieces(pieces).read_into)
+                blocks = _blocks(b"", _PieceReader(pieces).read_into)
             for block in blocks:
                 yield block
                 records += len(block.offsets) - 1

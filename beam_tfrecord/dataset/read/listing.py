@@ -41,7 +41,7 @@ def _content(file: File) -> Content:
     return file.bytes, file.crc32c, getattr(file, "records", None)
 
 
-class _Version(NamedTuple):
+class _ManifestVersion(NamedTuple):
     """A manifest. `names` is None for the one that the reader has loaded itself."""
 
     stamp: str | None
@@ -60,9 +60,9 @@ class Listing:
     ) -> None:
         self.folder = folder
         self._options = options
-        self._version = _Version(stamp, None)
+        self._version = _ManifestVersion(stamp, None)
 
-    def latest(self) -> _Version:
+    def latest(self) -> _ManifestVersion:
         """Reloads the manifest only if its stamp has changed."""
         with storage.using(self._options):
             stamp = stamp_of(storage.join(self.folder, MANIFEST))
@@ -74,16 +74,16 @@ class Listing:
                 names: dict[Content, list[str]] = {}
                 for file in stored.all_files() if stored else ():
                     names.setdefault(_content(file), []).append(file.file)
-                self._version = _Version(stamp, names)
+                self._version = _ManifestVersion(stamp, names)
             return self._version
 
-    def _path(self, file: File, version: _Version) -> str:
+    def _path(self, file: File, version: _ManifestVersion) -> str:
         names = [file.file] if version.names is None else version.names.get(_content(file))
         if not names:
             raise _replaced(self.folder)
         return storage.join(self.folder, file.file if file.file in names else names[0])
 
-    def pin(self, file: File) -> tuple[BinaryIO, _Version]:
+    def pin(self, file: File) -> tuple[BinaryIO, _ManifestVersion]:
         """Opens what holds the contents of `file` now, and says by which manifest."""
         version = self._version if self._version.names is None else self.latest()
         while True:

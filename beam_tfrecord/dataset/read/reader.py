@@ -10,7 +10,8 @@ import pyarrow as pa
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.read import arrays, tables, tensors
 from beam_tfrecord.dataset.read.batching import Batching
-from beam_tfrecord.dataset.read.catalog import open_catalog, read_decoded
+from beam_tfrecord.dataset.read.catalog import open_catalog
+from beam_tfrecord.dataset.read.decoding import Decoding
 from beam_tfrecord.features.description import FeatureInfo
 
 
@@ -91,7 +92,8 @@ class Dataset:
     def to_arrow(self, split: str | None = None) -> pa.Table:
         """A whole split, with times, booleans and shapes restored, and null for what is missing."""
         chosen = self._catalog.split(split)
-        batches = read_decoded(chosen.files, functools.partial(tables.to_batch, chosen.fields))
+        convert = functools.partial(tables.to_batch, chosen.fields)
+        batches = Decoding(chosen.files, (), convert).in_order()
         return pa.Table.from_batches(batches, tables.schema_of(chosen.fields))
 
     def feature_spec(

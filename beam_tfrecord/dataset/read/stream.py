@@ -14,6 +14,7 @@ from beam_tfrecord.codec.encode import Framed, Offsets
 from beam_tfrecord.dataset.read.files import RecordFile, place, read_blocks
 from beam_tfrecord.errors import DataError
 from beam_tfrecord.storage.scope import ThreadPool
+from beam_tfrecord.table.arrays import from_numpy
 
 CHUNK_BYTES = 8 << 20
 SHUFFLE_BYTES = 64 << 20
@@ -26,7 +27,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Span(NamedTuple):
+class FileSpan(NamedTuple):
     """Some records of file number `number`; with no `stop`, up to its end."""
 
     number: int
@@ -34,14 +35,14 @@ class Span(NamedTuple):
     stop: int | None = None
 
 
-class Chunk(NamedTuple):
+class RecordChunk(NamedTuple):
     """Framed records, and for each the number of its file and its own, in one integer."""
 
     records: pa.LargeBinaryArray
     origins: Offsets
 
-    def cut(self, start: int, stop: int | None = None) -> "Chunk":
-        return Chunk(self.records[start:stop], self.origins[start:stop])
+    def cut(self, start: int, stop: int | None = None) -> "RecordChunk":
+        return RecordChunk(self.records[start:stop], self.origins[start:stop])
 
     def framed(self) -> Framed:
         return Framed.of(self.records)
@@ -51,7 +52,7 @@ class Chunk(NamedTuple):
 
 
 @contextlib.contextmanager
-def locating(files: Sequence[RecordFile], chunk: Chunk) -> Iterator[None]:
+def locating(files: Sequence[RecordFile], chunk: RecordChunk) -> Iterator[None]:
     """Gives a fault in one of the chunk's records its file and number."""
     try:
         yield
@@ -60,51 +61,51 @@ def locating(files: Sequence[RecordFile], chunk: Chunk) -> Iterator[None]:
         raise DataError(f"{place(files[number].path, record)} {error.message}") from None
 
 
-def share(sizes: Sequence[int], worker: int, workers: int) -> list[Span]:
+def share(sizes: Sequence[int], worker: int, workers: int) -> list[FileSpan]:
     """A worker's run of the records of all files. Runs differ by one record at most."""
     total = sum(sizes)
     start, stop = total * worker // workers, total * (worker + 1) // workers
     spans = []
     for number, size in enumerate(sizes):
         if max(start, 0) < min(stop, size):
-            spans.append(Span(number, max(start, 0), stop if stop < size else None))
+            spans.append(FileSpan(number, max(start, 0), stop if stop < size else None))
         start, stop = start - size, stop - size
     return spans
 
 
-def _read_span(files: Sequence[RecordFile], span: Span) -> Iterator[Chunk]:
+def _read_span(files: Sequence[RecordFile], span: FileSpan) -> Iterator[RecordChunk]:
     seen = 0
     for block in read_blocks(files[span.number]):
         records = block.records()
         origins = np.arange(seen, seen + len(records)) + (span.number << _RECORD_BITS)
         stop = None if span.stop is None else span.stop - seen
         if span.start - seen < len(records):
-            yield Chunk(records, origins).cut(max(span.start - seen, 0), stop)
+            yield RecordChunk(records, origins).cut(max(span.start - seen, 0), stop)
         seen += len(records)
         if span.stop is not None and seen >= span.stop:
             return
 
 
 def in_order(
-    files: Sequence[RecordFile], spans: Iterable[Span] | None = None
-) -> Generator[Chunk, None, None]:
+    files: Sequence[RecordFile], spans: Iterable[FileSpan] | None = None
+) -> Generator[RecordChunk, None, None]:
     """Each chunk is from one file."""
-    for span in map(Span, range(len(files))) if spans is None else spans:
+    for span in map(FileSpan, range(len(files))) if spans is None else spans:
         yield from _read_span(files, span)
 
 
-def _join(chunks: Sequence[Chunk]) -> Chunk:
+def _join(chunks: Sequence[RecordChunk]) -> RecordChunk:
     if len(chunks) == 1:
         return chunks[0]
     records, origins = zip(*chunks, strict=True)
-    return Chunk(pa.concat_arrays(records), np.concatenate(origins))
+    return RecordChunk(pa.concat_arrays(records), np.concatenate(origins))
 
 
 def regroup(
-    chunks: Iterable[Chunk], multiple: int = 1, least_bytes: int | None = None
-) -> Generator[Chunk, None, None]:
+    chunks: Iterable[RecordChunk], multiple: int = 1, least_bytes: int | None = None
+) -> Generator[RecordChunk, None, None]:
     """Chunks of about `least_bytes` whose number of records, but for the last, is a multiple."""
-    held: list[Chunk] = []
+    held: list[RecordChunk] = []
     records = held_bytes = 0
     for chunk in chunks:
         held.append(chunk)
@@ -119,7 +120,7 @@ def regroup(
         yield _join(held)
 
 
-def _in_turns(readers: Iterable[Iterator[Chunk]]) -> Iterator[Chunk]:
+def _in_turns(readers: Iterable[Iterator[RecordChunk]]) -> Iterator[RecordChunk]:
     waiting = collections.deque(readers)
     active = collections.deque(waiting.popleft() for _ in range(min(_FILES_MIXED, len(waiting))))
     while active:
@@ -132,16 +133,15 @@ def _in_turns(readers: Iterable[Iterator[Chunk]]) -> Iterator[Chunk]:
 
 
 def shuffled(
-    files: Sequence[RecordFile], spans: Sequence[Span], random: np.random.Generator
-) -> Iterator[Chunk]:
+    files: Sequence[RecordFile], spans: Sequence[FileSpan], random: np.random.Generator
+) -> Iterator[RecordChunk]:
     """Reads several files at a time, picked at random, and permutes each SHUFFLE_BYTES of them."""
     readers = (_read_span(files, spans[i]) for i in random.permutation(len(spans)))
     for window in regroup(_in_turns(readers), least_bytes=SHUFFLE_BYTES):
         order = random.permutation(len(window.origins))
         pieces = min(len(order), window.records.total_values_length // CHUNK_BYTES + 1)
         for picks in np.array_split(order, pieces):
-            indices = pa.Array.from_buffers(pa.int64(), len(picks), [None, pa.py_buffer(picks)])
-            yield Chunk(window.records.take(indices), window.origins[picks])
+            yield RecordChunk(window.records.take(from_numpy(picks)), window.origins[picks])
 
 
 def map_ahead(

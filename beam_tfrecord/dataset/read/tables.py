@@ -10,16 +10,11 @@ from beam_tfrecord.codec.encode import Offsets
 from beam_tfrecord.dataset.read.fields import Field, column_of, filled_cells, spread
 from beam_tfrecord.errors import DataError, show
 from beam_tfrecord.features.description import FeatureInfo
+from beam_tfrecord.table.arrays import bitmap, from_numpy
 
 Restore = Callable[[Array | Texts, FeatureInfo], pa.Array]
 
 PER_DAY = {"day": 1, "s": 86_400, "ms": 86_400_000, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
-
-
-def from_numpy(values: Array) -> pa.Array:
-    """As `pa.array`, which would import pandas."""
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
 def _times(values: Array, info: FeatureInfo) -> pa.Array:
@@ -56,7 +51,7 @@ def _validity(filled: Offsets, total: int) -> pa.Buffer | None:
         return None
     valid = np.zeros(total, bool)
     valid[filled] = True
-    return pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return bitmap(valid)
 
 
 def _lists(values: pa.Array, offsets: Offsets, validity: pa.Buffer | None) -> pa.Array:
