@@ -10,9 +10,9 @@ import pyarrow as pa
 from beam_tfrecord.errors import JobError, printable, show, suggest
 from beam_tfrecord.features.build import build
 from beam_tfrecord.features.faults import Fault, good_rows
+from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.inference import Types
-from beam_tfrecord.features.ops.fitting import Fitted
 from beam_tfrecord.features.portioning import portions
 from beam_tfrecord.features.records import PORTION_BYTES, encode_rows
 from beam_tfrecord.features.selection import Columns

@@ -20,7 +20,7 @@ def one_row(table: TypedColumns) -> TypedColumns:
 class Row(NamedTuple):
     """One row of a feature. Those with the same `likeness` are equal.
 
-    A feature that is only surveyed has no `values`, since a default is not fitted on.
+    A feature that is only tallied has no `values`, since a default is not fitted on.
     """
 
     values: pa.Array | None

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from beam_tfrecord.features import absent, values
 from beam_tfrecord.features.faults import Fault
+from beam_tfrecord.features.fits.stored import Fitted, fit_of
 from beam_tfrecord.features.making import Making
-from beam_tfrecord.features.ops import steps
-from beam_tfrecord.features.ops.fit import Fitted
+from beam_tfrecord.features.ops.base import OpContext
 from beam_tfrecord.features.plan import Plan, plan_of, read
 from beam_tfrecord.features.portioning import portions
 from beam_tfrecord.features.recipe import Recipe
@@ -36,7 +36,7 @@ class Built:
         types: With this batch's evidence, under which it was converted.
         used: The readings that had an effect on it.
         keys: The key columns, in types that compare exactly.
-        surveyed: By section and name, the values that the features not yet fitted are fitted on.
+        to_tally: By the name of each fit that is not there yet, the values that it is made of.
     """
 
     types: Types
@@ -45,7 +45,7 @@ class Built:
     feature_lists: dict[str, pa.Array]
     keys: dict[str, pa.Array]
     faults: list[Fault]
-    surveyed: dict[tuple[str, str], Nested] = field(default_factory=dict)
+    to_tally: dict[str, Nested] = field(default_factory=dict)
 
 
 def _plain(recipe: Recipe, table: TypedColumns) -> pa.Array | None:
@@ -68,50 +68,49 @@ def _as_key(recipe: Recipe, leaf: pa.Array) -> pa.Array:
     return arrays.as_binary(leaf) if recipe.kind in ("empty", "text", "binary") else leaf
 
 
-def _surveyed(recipe: Recipe, column: Nested) -> Nested:
-    with np.errstate(all="ignore"):
-        for step in steps.arithmetic(recipe):
-            column = column.holding(step(column.leaf).values)
-    return column
-
-
 def _make(
     spec: Spec,
-    name: str,
     recipe: Recipe,
     is_plain: bool,
     table: TypedColumns,
     fitted: Fitted | None,
 ) -> tuple[pa.Array | Nested, list[Fault]]:
-    """A feature or a key; or, if it is surveyed, the values that it is fitted on."""
+    """A feature or a key; or, if it has no fit yet, the values that it is fitted on."""
     if is_plain and (array := _plain(recipe, table)) is not None:
         return array, []
     making, resolved = Making(spec, recipe, table), recipe.resolved
-    parsed, is_fitted = making.items, resolved.feature.is_fitted and resolved.has_values
+    parsed = making.items
     if resolved.section == "keys":
         return _as_key(recipe, parsed.leaf), making.faults
     making.arrange()
-    fit = fitted.of(resolved.section, name) if fitted and is_fitted else None
-    making.compute(fit, fitted is None and bool(spec.fitted))
-    made = _surveyed(recipe, parsed) if is_fitted and fitted is None else making.finish()
-    return made, making.faults
+    is_tallying = fitted is None and bool(spec.fitted)
+    context = OpContext(spec, recipe, fit_of(resolved, fitted), table.batch.path, is_tallying)
+    if is_tallying and resolved.is_fitted:
+        for op in resolved.ops_before(resolved.fitted_op):
+            making.apply(op, context)  # For its bad rows. A fit sees the values without defaults.
+            with np.errstate(all="ignore"):
+                parsed = parsed.holding(op.apply(parsed.leaf, context).values)
+        return parsed, making.faults
+    for op in resolved.ops if resolved.has_values else ():
+        making.apply(op, context)
+    return making.finish(), making.faults
 
 
 def _absent_row(
     spec: Spec, plan: Plan, number: int, table: TypedColumns, fitted: Fitted | None
 ) -> absent.Row | None:
     """None if the batch must make the feature itself."""
-    name, recipe, is_plain = plan.recipes[number]
-    if recipe.resolved.feature.read_file:  # A path is relative to the batch's own file.
+    _, recipe, is_plain = plan.recipes[number]
+    if recipe.resolved.feature.taking("paths"):  # A path is relative to the batch's own file.
         return None
-    made, faults = _make(spec, name, recipe, is_plain, absent.one_row(table), fitted)
+    made, faults = _make(spec, recipe, is_plain, absent.one_row(table), fitted)
     row = None if isinstance(made, Nested) else made
     is_no_row = row is not None and not len(row)  # A list that is read as a key gives its values.
     return None if faults or is_no_row else absent.Row.of(row)
 
 
 def build(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Built:
-    """With no `fitted`, the features that need it are surveyed and not made."""
+    """With no `fitted`, the features that need it only give values to tally."""
     if batch.within and not batch.within.start:  # Every slice is read as the whole would be.
         types = read(spec, types, batch.within.whole).types
     table = read(spec, types, batch)
@@ -120,7 +119,7 @@ def build(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Buil
         table.prepare(plan.casts_in(batch))
     made: dict[str, dict[str, pa.Array]] = {"features": {}, "feature_lists": {}, "keys": {}}
     faults: list[Fault] = []
-    surveyed: dict[tuple[str, str], Nested] = {}
+    to_tally: dict[str, Nested] = {}
     present, repeats = plan.features_in(batch), absent.Repeats(batch.rows)
     for number, (name, recipe, is_plain) in enumerate(plan.recipes):
         section = recipe.resolved.section
@@ -135,13 +134,13 @@ def build(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Buil
                 if row.values is not None:
                     made[section][name] = repeats.of(row)
                 continue
-        feature, own_faults = _make(spec, name, recipe, is_plain, table, fitted)
+        feature, own_faults = _make(spec, recipe, is_plain, table, fitted)
         if isinstance(feature, Nested):
-            surveyed[section, name] = feature
+            to_tally[recipe.resolved.fit_name] = feature
         else:
             made[section][name] = feature
         faults += own_faults
-    return Built(table.types, plan.used(table), **made, faults=faults, surveyed=surveyed)
+    return Built(table.types, plan.used(table), **made, faults=faults, to_tally=to_tally)
 
 
 def parse_cutoff(spec: Spec, column: str, text: str, like: pa.DataType) -> pa.Scalar:

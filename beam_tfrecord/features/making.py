@@ -1,6 +1,7 @@
 """Makes one feature of a batch: parse, fill, compute, pack."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +10,7 @@ import pyarrow.compute as pc
 from beam_tfrecord.errors import count, show
 from beam_tfrecord.features import faults, values
 from beam_tfrecord.features.faults import Fault, Hints, Why
-from beam_tfrecord.features.ops import read_file, steps
-from beam_tfrecord.features.ops.fit import Fit
+from beam_tfrecord.features.ops.base import Op, OpContext
 from beam_tfrecord.features.recipe import Recipe
 from beam_tfrecord.features.spec import VALUES, Spec, flatten
 from beam_tfrecord.table import arrays, nested
@@ -178,12 +178,10 @@ class Making:
         self.items = Nested(leaf, (Level(np.arange(0, len(leaf) + 1, size)),))
 
     def _default_hint(self) -> Hints:
-        classes = self._feature.classes
-        if classes == "auto" or self._feature.read_file:  # Only the user knows a value that fits.
-            return ()
-        value = (
-            classes[0] if isinstance(classes, tuple) else "" if self._recipe.kind in TEXTS else 0
-        )
+        value: object = "" if self._recipe.kind in TEXTS else 0
+        for op in self._resolved.ops:
+            if (value := op.default_to_suggest(value)) is None:
+                return ()
         return self._resolved.hint("to fill it in:", default=value, required=None)
 
     def _require(self) -> None:
@@ -267,46 +265,19 @@ class Making:
         if self._resolved.shape is not None and self.items.levels:
             self._check_shape(self._resolved.shape)
 
-    def apply(self, step: steps.Step) -> None:
+    def apply(self, op: Op[Any], context: OpContext) -> None:
         before = self.items.leaf
         with np.errstate(all="ignore"):
-            outcome = step(before)
+            after, bad, reason, hints = op.apply(before, context)
 
         def explain(at: int) -> tuple[str, Hints]:
-            reason = f"{show(arrays.value_at(before, at))} {outcome.reason}"
-            change = outcome.change
-            return reason, self._resolved.hint(f"{outcome.purpose}:", **change) if change else ()
-
-        self._reject(outcome.bad, Why(explain, values=before))
-        self.items = self.items.holding(outcome.values)
-
-    def read_files(self, contents: bool) -> None:
-        names = self.items.leaf
-        root = read_file.Root(self._spec, self._resolved, self._table.batch.path)
-        found = root.find_all(names, contents)
-
-        def explain(at: int) -> tuple[str, Hints]:
-            return f"{show(arrays.value_at(names, at))} {found[at].problem}", found[at].hints
+            why = reason if isinstance(reason, str) else reason(at)
+            return f"{show(arrays.value_at(before, at))} {why}", hints(at)
 
         self._reject(
-            np.array([each.problem is not None for each in found], bool), Why(explain, None)
+            bad, Why(explain, 0, before) if isinstance(reason, str) else Why(explain, None)
         )
-        parts = [each.content for each in found]
-        offsets = arrays.offsets_of(list(map(len, parts)))
-        self.items = self.items.holding(
-            arrays.from_offsets(offsets, b"".join(parts), arrays.validity(names))
-        )
-
-    def compute(self, fit: Fit | None, surveying: bool) -> None:
-        if not self._resolved.has_values:
-            return
-        if self._feature.read_file:
-            self.read_files(contents=not surveying)
-        for step in steps.arithmetic(self._recipe):
-            self.apply(step)
-        if fit or not self._feature.is_fitted:
-            for step in steps.final_steps(self._recipe, fit):
-                self.apply(step)
+        self.items = self.items.holding(after)
 
     def _part(self, part: int) -> Nested:
         """One feature of a list of lists: its values, or the lengths of the lists at a level."""
@@ -320,13 +291,5 @@ class Making:
         items = self.items if self._resolved.part is None else self._part(self._resolved.part)
         if self._is_in_list and items.leaf.null_count:  # Only in bad rows.
             items = items.holding(arrays.without_nulls(items.leaf))
-        if self._feature.raw:
-            numbers = arrays.to_numpy(items.leaf)
-            data = numbers.astype(numbers.dtype.newbyteorder("<"), copy=False)
-            offsets = items.levels[0].offsets if items.levels else np.arange(len(numbers) + 1)
-            array = arrays.from_offsets(offsets * data.itemsize, data, items.valid)
-            is_ragged_step = self._steps is not None and bool(items.levels)
-            array = nested.singletons(Nested(array)).to_arrow() if is_ragged_step else array
-        else:
-            array = items.to_arrow()
+        array = self._resolved.ops[-1].pack(items, self._steps is not None)
         return array if self._steps is None else self._steps.wrap(array)

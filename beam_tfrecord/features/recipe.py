@@ -57,8 +57,8 @@ class Recipe(NamedTuple):
 
 def given_texts(resolved: Resolved) -> list[str]:
     """The values of its column that the job itself gives."""
-    classes = resolved.feature.classes
-    return [*flatten(resolved.feature.default), *(classes if isinstance(classes, tuple) else ())]
+    listed = (text for op in resolved.ops for text in op.given_texts)
+    return [*flatten(resolved.feature.default), *listed]
 
 
 @functools.lru_cache(256)
@@ -120,8 +120,7 @@ def _want(resolved: Resolved, kind: str, readings: Mapping[str, Reading]) -> int
         in_nanos = is_fine or (feature.time is not None and feature.time.unit == "ns")
         return f.WANT_NANOS if in_nanos else f.WANT_MICROS
     if kind == "float":
-        is_final = not (feature.computes or feature.raw or resolved.section == "keys")
-        return f.WANT_FLOAT32 if is_final else f.WANT_FLOAT64
+        return f.WANT_FLOAT64 if resolved.needs_doubles else f.WANT_FLOAT32
     return f.WANT_UINT64 if kind == "uint" else f.WANT_INT64
 
 

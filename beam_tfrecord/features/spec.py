@@ -1,6 +1,7 @@
 """A job's features, matched with the columns that the input has."""
 
 import dataclasses
+import functools
 import json
 import math
 from collections.abc import Iterator, Mapping
@@ -11,9 +12,9 @@ import pyarrow as pa
 
 from beam_tfrecord.errors import Hint, JobError, Setting, count, show, suggest
 from beam_tfrecord.features import selection
-from beam_tfrecord.features.ops.tokens import Tokens, read_vocabulary
+from beam_tfrecord.features.ops.base import Fit, FittedOp, Op, is_fitted, ops_of
 from beam_tfrecord.features.selection import Chosen
-from beam_tfrecord.job.feature import Feature
+from beam_tfrecord.job.feature import OPTIONS, Feature
 from beam_tfrecord.job.model import Csv, Job
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.cells import casts, times
@@ -24,7 +25,10 @@ Section = Literal["features", "feature_lists", "keys"]
 Route = Literal["feature", "set", "none"]  # The flag that can change a feature.
 
 _IN_A_NEW_DATASET = "an append cannot do that; convert all input anew, with"
-_FIT_SETTINGS = {"clip", "time"}
+# The keys that a fit depends on, besides that of its own op.
+_FIT_SETTINGS = {"time"} | {
+    key for key, option in OPTIONS.items() if not option.is_final and option.gives != "bytes"
+}
 _SPELLING = {"decimal", "thousands", "date_order", "null_values"}
 VALUES = -1  # The `part` that holds the values of a list of lists.
 
@@ -41,7 +45,7 @@ class Resolved:
         has_steps: A row holds many steps: a feature list without a group.
         is_parallel: It is one part of a map, or of a list of structs.
         part: Of a list of lists: `VALUES`, or the level whose lengths it holds.
-        tokens: Of a vocabulary from a file.
+        given_fit: One that the job takes from a file.
         cutoffs: Those of `split.before`, for its key.
         borrows_fit: Its fit is that of `fitted_from`, and holds only under the same settings.
     """
@@ -57,7 +61,7 @@ class Resolved:
     has_steps: bool = False
     is_parallel: bool = False
     part: int | None = None
-    tokens: Tokens | None = None
+    given_fit: Fit = None
     cutoffs: tuple[str, ...] = ()
     route: Route = "feature"
     borrows_fit: bool = False
@@ -70,6 +74,37 @@ class Resolved:
     @property
     def has_values(self) -> bool:
         return self.part in (None, VALUES)
+
+    @property
+    def name(self) -> str:
+        if self.part is None:
+            return self.origin
+        return self.origin + (".values" if self.has_values else f".row_lengths_{self.part}")
+
+    @functools.cached_property
+    def ops(self) -> tuple[Op[Any], ...]:
+        return ops_of(self.feature)
+
+    def ops_before(self, op: Op[Any]) -> tuple[Op[Any], ...]:
+        return self.ops[: self.ops.index(op)]
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.has_values and any(op.is_fitted for op in self.ops)
+
+    @property
+    def fitted_op(self) -> FittedOp[Any]:
+        """Of a feature that has a fit."""
+        return next(op for op in self.ops if isinstance(op, FittedOp))
+
+    @property
+    def fit_name(self) -> str:
+        return f"{self.section}.{self.name}"
+
+    @property
+    def needs_doubles(self) -> bool:
+        """Whether floats must be parsed in 64 bits, and not straight into those of a record."""
+        return self.section == "keys" or bool(self.feature.taking("numbers", "floats", "anything"))
 
     @property
     def title(self) -> str:
@@ -92,7 +127,8 @@ class Resolved:
         if self.route == "none" or (self.borrows_fit and changes.keys() & _FIT_SETTINGS):
             return ()
         try:
-            _check_raw(dataclasses.replace(self, feature=Feature.model_validate(keys)))
+            for op in ops_of(Feature.model_validate(keys)):
+                op.check_lists(self)
         except (ValueError, JobError):
             return ()
         if self.is_append:
@@ -108,7 +144,6 @@ class Spec:
     Attributes:
         keys: How the columns that group, order and split the rows are read.
         columns: Every column that is read, in file order.
-        fitted: The section and name of each feature that needs fitting.
         csv: Only the keys that say how values are spelled.
         is_append: The dataset exists, so that its features, splits and groups cannot change.
     """
@@ -118,7 +153,6 @@ class Spec:
     keys: dict[str, Resolved]
     sources: dict[str, Source]
     columns: tuple[str, ...]
-    fitted: tuple[tuple[str, str], ...]
     reads_files: bool
     csv: Csv
     max_record_size: int
@@ -128,6 +162,11 @@ class Spec:
     @property
     def key_columns(self) -> tuple[str, ...]:
         return tuple(self.keys)
+
+    @functools.cached_property
+    def fitted(self) -> dict[str, Resolved]:
+        """The name of each fit that needs the training rows, and a feature that uses it."""
+        return {each.fit_name: each for _, each in self.everything() if each.is_fitted}
 
     def section(self, name: str) -> dict[str, Resolved]:
         return getattr(self, name) or {}
@@ -158,15 +197,7 @@ def _parse_of(feature: Feature) -> Parse:
     if feature.time:
         layout = feature.time.format
         return "time" if layout is None else "epoch" if layout in times.EPOCHS else "strptime"
-    if feature.type or feature.read_file:
-        return feature.type or "bytes"
-    if feature.scale or feature.log1p or feature.boundaries:
-        return "float"
-    if feature.clip:
-        return "number"
-    if feature.raw and not feature.takes_tokens:
-        return "float" if feature.raw.startswith("float") else "int64"
-    return "any"
+    return feature.type or ("float" if feature.taking("floats") else ops_of(feature)[0].parse)
 
 
 def _dimensions(kind: pa.DataType) -> tuple[list[int | None], pa.DataType]:
@@ -204,7 +235,7 @@ class _Resolver:
         self.job, self.columns, self.untyped, self.shapes = job, columns, untyped, shapes
         self.is_append = is_append
         self.sources: dict[str, Source] = {}
-        self.vocabularies: dict[str, Tokens] = {}
+        self.read_fit = functools.cache(lambda op: op.read_fit())  # Once for all of a pattern.
 
     def source(self, column: str, parse: Parse, may_be_listed: bool = False, **split: Any) -> str:
         """Notes one use of a column, and gives its source's key."""
@@ -280,36 +311,30 @@ class _Resolver:
             made, sources=(key,), depth=depth, shape=shape, is_parallel=is_parallel
         )
 
-    def feature(
-        self, section: Section, name: str, chosen: Chosen
-    ) -> Iterator[tuple[str, Resolved]]:
+    def feature(self, section: Section, name: str, chosen: Chosen) -> list[Resolved]:
         feature = chosen.feature
-        path = feature.vocabulary.file if feature.vocabulary else None
-        if path and path not in self.vocabularies:
-            self.vocabularies[path] = read_vocabulary(path)
+        fits = [self.read_fit(op) for op in ops_of(feature) if isinstance(op, FittedOp)]
         made = Resolved(
             *(section, name, feature, chosen.columns, (), _parse_of(feature)),
             shape=feature.shape,
             has_steps=section == "feature_lists" and self.job.group is None,
-            tokens=self.vocabularies[path] if path else None,
+            given_fit=fits[0] if fits else None,
             route=self.route(section, name),
-            borrows_fit=bool(self.job.fitted_from) and feature.is_fitted,
+            borrows_fit=bool(self.job.fitted_from) and is_fitted(feature),
             is_append=self.is_append,
         )
         made = self.packed(made) if made.is_packed else self.single(made)
         _check(made, self.sources[made.sources[0]])
         if made.depth < 2 or made.shape is not None:
-            yield name, made
-            return
-        yield f"{name}.values", dataclasses.replace(made, part=VALUES)
-        for level in range(made.depth - 1):
-            yield f"{name}.row_lengths_{level}", dataclasses.replace(made, part=level)
+            return [made]
+        lengths = (dataclasses.replace(made, part=n, given_fit=None) for n in range(made.depth - 1))
+        return [dataclasses.replace(made, part=VALUES), *lengths]
 
     def section(self, section: Section, chosen: Mapping[str, Chosen]) -> dict[str, Resolved]:
         found: dict[str, Resolved] = {}
         for origin, each in chosen.items():
-            for name, made in self.feature(section, origin, each):
-                if name in found:
+            for made in self.feature(section, origin, each):
+                if (name := made.name) in found:
                     raise JobError(
                         f"{found[name].title} and {made.title} both make {show(name)}",
                         "give one of them another name, with column naming its source",
@@ -341,16 +366,12 @@ class _Resolver:
         )
 
 
-def _check_raw(made: Resolved) -> None:
-    if made.depth > 1 and made.shape is None and made.feature.raw:
-        raise JobError(f"{made.title}: raw needs a shape to store a list of lists")
-
-
 def _check(made: Resolved, source: Source) -> None:
     feature, default = made.feature, made.feature.default
     if feature.time and feature.time.format and made.parse == "strptime":
         times.check_format(feature.time.format, made.title)
-    _check_raw(made)
+    for op in made.ops:
+        op.check_lists(made)
     if not isinstance(default, tuple):
         return
     number = len(flatten(default))
@@ -406,8 +427,7 @@ def resolve(
     resolver = _Resolver(job, columns, untyped, shapes, is_append)
     features = resolver.section("features", chosen)
     lists = resolver.section("feature_lists", chosen_lists)
-    named = [*features.items(), *lists.items()]
-    made = [each for _, each in named]
+    made = [*features.values(), *lists.values()]
     keys = {name: resolver.key(name, made) for name in _key_columns(job, names, columns)}
     read = {source.column for source in resolver.sources.values()}
     spelling = job.input.csv.model_dump(include=_SPELLING, exclude_defaults=True)
@@ -417,10 +437,7 @@ def resolve(
         keys=keys,
         sources=resolver.sources,
         columns=tuple(name for name in columns if name in read),
-        fitted=tuple(
-            (e.section, name) for name, e in named if e.feature.is_fitted and e.has_values
-        ),
-        reads_files=any(each.feature.read_file for each in made),
+        reads_files=any(each.feature.taking("paths") for each in made),
         csv=Csv.model_validate(spelling),
         max_record_size=job.max_record_size,
         warnings=tuple(

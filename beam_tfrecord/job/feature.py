@@ -4,7 +4,9 @@ import datetime
 import itertools
 import math
 import zoneinfo
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self, get_args
 
 import pydantic
 from pydantic import BeforeValidator, Field, PositiveInt
@@ -15,9 +17,31 @@ from beam_tfrecord.job.base import KeyProblem, Model, Number, Path, Text, unboxe
 FeatureType = Literal["int64", "float", "bytes"]
 RawType = Literal["uint8", "int8", "int16", "int32", "float16", "float32", "float64"]
 TimeUnit = Literal["s", "ms", "us", "ns", "day"]
+# "numbers" leaves integers as they are, and "tokens" are text or integers.
+Takes = Literal["paths", "text", "tokens", "numbers", "floats", "anything"]
+Gives = Literal["ids", "same", "floats", "bytes"]
 
-_TO_IDS = ("classes", "vocabulary", "hash_buckets", "boundaries")
-_ARITHMETIC = ("clip", "log1p", "scale")
+_REFUSED_BY_TYPE: dict[FeatureType | None, tuple[Takes, ...]] = {
+    "float": ("paths", "text", "tokens"),
+    "int64": ("paths", "text"),
+    "bytes": ("numbers", "floats"),
+    None: (),
+}
+
+
+@dataclass(frozen=True)
+class Option:
+    """Marks a key of `Feature` that has an op, in features/ops/, with what validation must know.
+
+    Attributes:
+        is_final: Only `raw` can follow it, so a feature has one such option at most.
+        problem: Says what is wrong with a value of the key, if anything.
+    """
+
+    takes: Takes
+    gives: Gives
+    is_final: bool = False
+    problem: Callable[[Any], str | None] = lambda _: None
 
 
 class Time(Model):
@@ -97,9 +121,32 @@ def _source_value(value: Any) -> Any:
     return value
 
 
+_Buckets = Annotated[int, Field(gt=0, lt=2**63)]
 _Bound = Annotated[
     Number | None, BeforeValidator(lambda bound: None if bound in ("null", "~") else bound)
 ]
+
+
+def _crossed(bounds: tuple[float | None, float | None]) -> str | None:
+    least, most = bounds
+    is_crossed = least is not None and most is not None and least > most
+    return "the first bound must not be greater than the second" if is_crossed else None
+
+
+def _listed_twice(classes: str | tuple[str, ...]) -> str | None:
+    has_twin = classes != "auto" and len(set(classes)) < len(classes)
+    return "a class is listed twice" if has_twin else None
+
+
+def _not_rising(boundaries: tuple[float, ...]) -> str | None:
+    is_rising = all(a < b for a, b in itertools.pairwise(boundaries))
+    return None if is_rising else "each boundary must be greater than the one before"
+
+
+def _refuse_together(first: Iterable[str], second: Iterable[str]) -> None:
+    for one, other in itertools.product(first, second):
+        if one != other:
+            raise KeyProblem(other, f"{one} and {other} do not go together")
 
 
 class Feature(Model):
@@ -117,28 +164,35 @@ class Feature(Model):
     )
     required: bool = Field(default=False, description="A missing value makes a bad row.")
     shape: tuple[PositiveInt, ...] | None = Field(default=None, description="Checked on every row.")
-    raw: RawType | None = Field(
+    raw: Annotated[RawType | None, Option("anything", "bytes")] = Field(
         default=None, description="One little-endian bytes value, for decode_raw."
     )
     separator: Text | None = Field(default=None, description="Splits a cell into a list.")
     time: Time | None = None
-    read_file: ReadFile | None = None
-    clip: tuple[_Bound, _Bound] | None = Field(
-        default=None, description="[least, most]; null for none."
+    read_file: Annotated[ReadFile | None, Option("paths", "bytes")] = None
+    clip: Annotated[tuple[_Bound, _Bound] | None, Option("numbers", "same", problem=_crossed)] = (
+        Field(default=None, description="[least, most]; null for none.")
     )
-    log1p: bool = Field(default=False, description="Takes log(1 + x).")
-    scale: Literal["zscore", "minmax"] | None = Field(default=None, description="Fitted on train.")
-    classes: Literal["auto"] | tuple[Text, ...] | None = Field(
+    log1p: Annotated[bool, Option("floats", "floats")] = Field(
+        default=False, description="Takes log(1 + x)."
+    )
+    scale: Annotated[
+        Literal["zscore", "minmax"] | None, Option("floats", "floats", is_final=True)
+    ] = Field(default=None, description="Fitted on train.")
+    classes: Annotated[
+        Literal["auto"] | tuple[Text, ...] | None,
+        Option("tokens", "ids", is_final=True, problem=_listed_twice),
+    ] = Field(
         default=None,
         description="Values to 0..K-1; any other is a bad row. auto: sorted, from train.",
     )
-    vocabulary: Vocabulary | None = None
-    hash_buckets: Annotated[int, Field(gt=0, lt=2**63)] | None = Field(
+    vocabulary: Annotated[Vocabulary | None, Option("tokens", "ids", is_final=True)] = None
+    hash_buckets: Annotated[_Buckets | None, Option("tokens", "ids", is_final=True)] = Field(
         default=None, description="As tf.strings.to_hash_bucket_fast."
     )
-    boundaries: tuple[Number, ...] | None = Field(
-        default=None, description="As TensorFlow's Bucketize."
-    )
+    boundaries: Annotated[
+        tuple[Number, ...] | None, Option("floats", "ids", is_final=True, problem=_not_rising)
+    ] = Field(default=None, description="As TensorFlow's Bucketize.")
     take: Literal["first", "last"] | None = Field(
         default=None, description="With group: the step that gives a context feature its value."
     )
@@ -153,6 +207,21 @@ class Feature(Model):
         """Without the defaults, so that equal features have equal keys."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
+    def _given(self, *keys: str) -> list[str]:
+        values = ((key, getattr(self, key)) for key in keys if key in self.model_fields_set)
+        return [key for key, value in values if value is not None and value is not False]
+
+    @property
+    def options(self) -> dict[str, Option]:
+        """Those that it has, by key."""
+        if self.model_fields_set.isdisjoint(OPTIONS):
+            return {}
+        return {key: OPTIONS[key] for key in self._given(*OPTIONS)}
+
+    def taking(self, *inputs: Takes) -> list[str]:
+        """The keys of its options that take one of these."""
+        return [key for key, option in self.options.items() if option.takes in inputs]
+
     @property
     def is_fitted(self) -> bool:
         """Whether the feature depends on what the training rows hold."""
@@ -162,52 +231,45 @@ class Feature(Model):
     @property
     def takes_tokens(self) -> bool:
         """Whether its values are looked up or hashed."""
-        return bool(self.classes or self.vocabulary or self.hash_buckets)
+        return bool(self.taking("tokens"))
 
     @property
     def computes(self) -> bool:
         """Whether it does arithmetic on its values."""
-        return bool(self.clip or self.log1p or self.scale or self.boundaries)
-
-    def _given(self, *keys: str) -> list[str]:
-        return [
-            key for key in keys if (value := getattr(self, key)) is not None and value is not False
-        ]
-
-    def _refuse_together(self, first: tuple[str, ...], second: tuple[str, ...]) -> None:
-        for one, other in itertools.product(self._given(*first), self._given(*second)):
-            if one != other:
-                raise KeyProblem(other, f"{one} and {other} do not go together")
+        return bool(self.taking("numbers", "floats"))
 
     @pydantic.model_validator(mode="after")
-    def _check_combination(self) -> Self:
+    def _check(self) -> Self:
         if self.model_fields_set <= {"type", "column"}:
             return self
-        self._refuse_together(("column", "separator"), ("columns",))
-        self._refuse_together((*_TO_IDS, "scale"), (*_TO_IDS, "scale"))
-        self._refuse_together(("classes", "vocabulary", "hash_buckets"), ("log1p",))
-        self._refuse_together(("read_file",), (*_TO_IDS, *_ARITHMETIC, "raw", "time"))
-        self._refuse_together(("required",), ("default",))
-        refused = {
-            "float": ("classes", "vocabulary", "hash_buckets", "time", "read_file"),
-            "int64": ("read_file",),
-            "bytes": (*_ARITHMETIC, "boundaries", "time"),
-            None: (),
-        }[self.type]
-        for key in self._given(*refused):
-            raise KeyProblem(key, f"{key} does not work on {self.type} values")
-        return self
-
-    @pydantic.model_validator(mode="after")
-    def _check_values(self) -> Self:
-        for key in ("columns", "separator", "classes", "boundaries"):
+        # Of several faults, one that concerns ids is told first.
+        options = sorted(self.options, key=lambda key: get_args(Gives).index(OPTIONS[key].gives))
+        self._check_combination(options)
+        for key in ("columns", "separator", *options):
             if getattr(self, key) in ("", ()):
                 raise KeyProblem(key, "must not be empty")
-        if isinstance(self.classes, tuple) and len(set(self.classes)) < len(self.classes):
-            raise KeyProblem("classes", "a class is listed twice")
-        if self.boundaries and any(a >= b for a, b in itertools.pairwise(self.boundaries)):
-            raise KeyProblem("boundaries", "each boundary must be greater than the one before")
-        least, most = self.clip or (None, None)
-        if least is not None and most is not None and least > most:
-            raise KeyProblem("clip", "the first bound must not be greater than the second")
+        for key in options:
+            if problem := OPTIONS[key].problem(getattr(self, key)):
+                raise KeyProblem(key, problem)
         return self
+
+    def _check_combination(self, options: list[str]) -> None:
+        finals, time = [key for key in options if OPTIONS[key].is_final], self._given("time")
+        to_floats = [key for key in options if OPTIONS[key].gives == "floats"]
+        _refuse_together(self._given("column", "separator"), self._given("columns"))
+        _refuse_together(finals, finals)
+        _refuse_together(self.taking("tokens"), to_floats)
+        _refuse_together(self.taking("paths"), options + time)
+        _refuse_together(self.taking("text"), self.taking("numbers", "floats") + time)
+        _refuse_together(self._given("required"), self._given("default"))
+        refused = self.taking(*_REFUSED_BY_TYPE[self.type])
+        for key in refused + (time if self.type in ("float", "bytes") else []):
+            raise KeyProblem(key, f"{key} does not work on {self.type} values")
+
+
+OPTIONS = {
+    key: mark
+    for key, field in Feature.model_fields.items()
+    for mark in field.metadata
+    if isinstance(mark, Option)
+}

@@ -7,6 +7,7 @@ from typing import Any
 import apache_beam as beam
 
 from beam_tfrecord import storage
+from beam_tfrecord.features.ops.base import is_fitted
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import runners
 from beam_tfrecord.run import driver
@@ -125,7 +126,7 @@ def write_unplanned(
     gathered: beam.PCollection, job: Job, report: Callable[..., Iterable[Any]]
 ) -> beam.PCollection:
     """As `write`, with every pass that the plan may need. An append has the dataset's settings."""
-    fits = any(feature.is_fitted for feature in job.all_features())
+    fits = any(map(is_fitted, job.all_features()))
     exchanges = bool(job.group) or job.output.shuffle or job.output.mode == "append"
     return _write(gathered, fits, exchanges, report)
 

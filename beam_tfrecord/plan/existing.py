@@ -9,7 +9,8 @@ from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.manifest import MANIFEST, Manifest
 from beam_tfrecord.dataset.read.listing import Listing, open_listed
 from beam_tfrecord.errors import DataError, Error, Hint, JobError, show_some
-from beam_tfrecord.features.ops.fitting import Fitted, stored_files
+from beam_tfrecord.features.fits.stored import Fitted, stored_files
+from beam_tfrecord.features.ops.base import ops_of
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.inputs.table import Found
 from beam_tfrecord.job.fingerprint import fingerprint, storable
@@ -23,14 +24,14 @@ REPLACE = Hint("to replace it:         ", "output.mode", "overwrite")
 
 def fingerprint_of(job: Job, found: Sequence[Found], base: str | None) -> str:
     """Stands for the job and every file that it reads, but for those of `read_file`."""
-    others = [f.vocabulary.file for f in job.all_features() if f.vocabulary and f.vocabulary.file]
+    others = [path for each in job.all_features() for op in ops_of(each) for path in op.files]
     others += [storage.join(job.fitted_from, MANIFEST)] if job.fitted_from else []
     inputs = [(one.entry, one.split) for one in found]
     return fingerprint(job, inputs, map(storage.stat, others), base)
 
 
 def reads_files(job: Job) -> bool:
-    return any(feature.read_file for feature in job.all_features())
+    return any(feature.taking("paths") for feature in job.all_features())
 
 
 def _lost_files(output: str, old: Manifest) -> list[str]:

@@ -72,7 +72,7 @@ def _renumbered(old: Manifest, job: Job, spec: Spec | None) -> list[str]:
     return [
         key[1]
         for key, checksum in _id_checksums(old).items()
-        if kept.get(key) != checksum and (spec is None or key in spec.fitted)
+        if kept.get(key) != checksum and (spec is None or ".".join(key) in spec.fitted)
     ]
 
 

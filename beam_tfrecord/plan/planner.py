@@ -21,9 +21,9 @@ from beam_tfrecord.errors import (
     suggest,
 )
 from beam_tfrecord.features import splits
+from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.infer.pin import describe
-from beam_tfrecord.features.ops.fitting import Fitted
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.inputs import table
 from beam_tfrecord.inputs.table import Found

@@ -10,9 +10,10 @@ from beam_tfrecord.codec.record_twin import FRAMING_BYTES
 from beam_tfrecord.errors import Error
 from beam_tfrecord.features import large_groups, portioning, sequences
 from beam_tfrecord.features.build import Built, build
+from beam_tfrecord.features.fits.stored import Fitted
+from beam_tfrecord.features.fits.tally import Tally
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.inference import Types
-from beam_tfrecord.features.ops.fitting import Fitted, Tally
 from beam_tfrecord.features.records import encode_rows
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.features.splits import assign

@@ -13,9 +13,9 @@ from beam_tfrecord.dataset.merge import appended
 from beam_tfrecord.errors import DataError, count, show
 from beam_tfrecord.features import splits
 from beam_tfrecord.features.description import FeatureInfo
+from beam_tfrecord.features.fits.stored import Fitted, stored_files
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.pin import describe, pin
-from beam_tfrecord.features.ops.fitting import Fitted, stored_files
 from beam_tfrecord.job.fingerprint import storable
 from beam_tfrecord.job.model import Csv, Job
 from beam_tfrecord.run.model import Addition, Written

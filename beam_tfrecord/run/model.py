@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.base import Version
 from beam_tfrecord.dataset.counts import Census
+from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.infer.inference import Types
-from beam_tfrecord.features.ops.fitting import Fitted
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.inputs.bounds import most_rows
 from beam_tfrecord.inputs.table import Report, Segment

@@ -15,7 +15,7 @@ from beam_tfrecord.errors import DataError, show
 from beam_tfrecord.features import sequences
 from beam_tfrecord.features.build import Built
 from beam_tfrecord.features.faults import Fault
-from beam_tfrecord.features.ops.fitting import Tally
+from beam_tfrecord.features.fits.tally import Tally
 from beam_tfrecord.features.records import RowRecords
 from beam_tfrecord.features.sequences import HASH, POSITION
 from beam_tfrecord.job.model import TRAIN, UNSPLIT

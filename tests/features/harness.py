@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from beam_tfrecord.codec.encode import encode
 from beam_tfrecord.features.build import build
+from beam_tfrecord.features.fits.stored import Fitted
+from beam_tfrecord.features.fits.tally import Tally
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.infer.pin import describe, pin
-from beam_tfrecord.features.ops.fitting import Fitted, Tally
 from beam_tfrecord.features.spec import resolve
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.table.batch import Batch
@@ -148,12 +149,12 @@ def _pass(spec, sampled, fitted, batches):
 def tally(spec, built):
     total = Tally(spec)
     for each in built:
-        good = np.ones(len(next(iter(each.surveyed.values())).to_arrow()), bool)
+        good = np.ones(len(next(iter(each.to_tally.values())).to_arrow()), bool)
         for fault in each.faults:
             good[fault.rows] = False
         own = Tally(spec)
         own.add(each, good)
-        total.merge(Tally.from_bytes(spec, own.to_bytes()))
+        total.merge(own.to_bytes())
     return total
 
 

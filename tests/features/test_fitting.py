@@ -10,7 +10,8 @@ import pytest
 
 from beam_tfrecord.errors import DataError, JobError
 from beam_tfrecord.features.build import build
-from beam_tfrecord.features.ops.fitting import Fitted, Tally, stored_files
+from beam_tfrecord.features.fits.stored import Fitted, stored_files
+from beam_tfrecord.features.fits.tally import Tally
 from beam_tfrecord.job.model import Job
 from tests.features.harness import csv, one, parquet, run, spec_of
 
@@ -74,7 +75,7 @@ def test_counts_survive_many_compactions():
     for start in range(0, 200_000, 20_000):
         batch = parquet(x=pa.array(np.append(np.arange(start, start + 20_000), [5, 5, 7])))
         tally.add(build(spec, types, None, batch), None)
-    assert tally.finish().features["x"].tokens.to_list() == [b"5", b"7"]
+    assert tally.finish().fits["features.x"].tokens.to_list() == [b"5", b"7"]
 
 
 def test_classes_are_sorted_and_others_are_bad_rows():
@@ -117,7 +118,8 @@ def test_what_is_fitted_is_stored_exactly():
 
 def test_another_dataset_must_have_fitted_the_same():
     batch = csv(a=["1"], b=["2"])
-    stored, files = run(batch, features={"a": {"vocabulary": {"top": 5}}}).fitted.to_files()
+    result = run(batch, features={"a": {"vocabulary": {"top": 5}}})
+    stored, files = stored_files(result.spec, result.fitted)
     assert stored["features"]["a"] == {
         "method": "vocabulary",
         "settings": {"top": 5},
@@ -142,7 +144,7 @@ def test_a_vocabulary_from_a_file(tmp_path):
     path.write_bytes(b"\xef\xbb\xbfb\r\n7\r\n")
     feature = {"vocabulary": {"file": str(path)}}
     result = one(["7", "8", ""], feature)
-    assert (result["x"], result.spec.fitted) == ([3, 1, None], ())
+    assert (result["x"], result.spec.fitted) == ([3, 1, None], {})
     stored, files = stored_files(result.spec, result.fitted)
     assert files == {"vocabularies/x.txt": b"b\n7\n"}
     path.write_bytes(b"7\nb\n")

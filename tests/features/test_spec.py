@@ -66,7 +66,7 @@ def test_columns_are_in_file_order_and_include_the_keys():
     assert found.features["p"].columns == ("p2", "p1")
     assert found.columns == ("label", "p2", "p1", "home.zip")
     assert found.key_columns == ("home.zip", "label")
-    assert found.fitted == (("feature_lists", "p"),)
+    assert list(found.fitted) == ["feature_lists.p"]
 
 
 @pytest.mark.parametrize(

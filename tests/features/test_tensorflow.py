@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from beam_tfrecord.features.ops.fitting import stored_files
+from beam_tfrecord.features.fits.stored import stored_files
 from tests.features.harness import csv, one, parquet, run
 
 

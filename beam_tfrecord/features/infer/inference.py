@@ -8,12 +8,11 @@ from beam_tfrecord.errors import DataError, Hint, JobError, show, show_some
 from beam_tfrecord.features import plan, values
 from beam_tfrecord.features.infer import report
 from beam_tfrecord.features.infer.pin import stated, zone_of
-from beam_tfrecord.features.ops import steps
-from beam_tfrecord.features.recipe import Recipe, column_kind, given_texts
+from beam_tfrecord.features.recipe import column_kind, given_texts
 from beam_tfrecord.features.spec import Resolved, Spec, flatten
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.cells import forms as f
-from beam_tfrecord.table.evidence import Stored, Types
+from beam_tfrecord.table.evidence import Evidence, Stored, Types
 from beam_tfrecord.table.readings import (
     KINDS,
     TEXTS,
@@ -26,8 +25,6 @@ from beam_tfrecord.table.readings import (
 from beam_tfrecord.table.sources import Source
 
 __all__ = ["Settled", "Types", "check", "from_json", "observe", "readings", "settle", "to_json"]
-
-_ORDER_NAMES = {"dmy": "the day", "mdy": "the month", "ymd": "the year"}
 
 
 class Settled(NamedTuple):
@@ -45,42 +42,7 @@ def readings(spec: Spec, types: Types) -> dict[str, Hashable]:
     return {key: verdict.reading for key, verdict in verdicts(spec, types).items()}
 
 
-def _example(types: Types, key: str, forms: int) -> str:
-    witness = types.of(key).witness(forms)
-    return f", such as {show(witness.value)}" if witness and witness.value is not None else ""
-
-
-def _check_tokens(recipe: Recipe, types: Types) -> None:
-    resolved, feature = recipe.resolved, recipe.resolved.feature
-    option = (
-        "classes" if feature.classes else "vocabulary" if feature.vocabulary else "hash_buckets"
-    )
-    if recipe.kind == "float" or steps.clips_to_fraction(feature):
-        key = resolved.sources[0]
-        is_whole = not types.of(key).forms & f.FRACTION and not steps.clips_to_fraction(feature)
-        raise JobError(
-            f"{resolved.title}: {option} does not work on floats"
-            + _example(types, key, f.REAL | f.MAYBE),
-            *(resolved.hint("if they are whole numbers:", type="int64") if is_whole else ()),
-            *resolved.hint("to take them as text:", type="bytes", clip=None),
-        )
-    # Their tokens would be the integers that stand for them, which match no text.
-    if not feature.classes and resolved.parse == "any" and recipe.kind in ("bool", *TIMES):
-        raise JobError(
-            f"{resolved.title}: {option} does not work on {report.NOUNS[recipe.kind]}",
-            *resolved.hint("to take them as text:", type="bytes"),
-        )
-    if isinstance(feature.classes, tuple):
-        values.check_given(recipe, "class", feature.classes)
-        classes = steps.listed_classes(recipe)
-        if len(set(classes)) < len(classes):
-            raise JobError(
-                f"{resolved.title}: two of the classes {show_some(feature.classes)} are one value",
-                *resolved.hint("to take them as text:", type="bytes"),
-            )
-
-
-def _check_source(resolved: Resolved, key: str, forms: int, types: Types) -> None:
+def _check_source(resolved: Resolved, forms: int, evidence: Evidence) -> None:
     """Options that need numbers or times, on a column that has shown none."""
     feature, kinds = resolved.feature, forms & f.VALUES
     if resolved.parse == "time" and kinds and not kinds & ~(f.NUMBER | f.ZEROS | f.CODE):
@@ -95,7 +57,7 @@ def _check_source(resolved: Resolved, key: str, forms: int, types: Types) -> Non
         hint = resolved.hint("if the text is numbers:", type="float")
         raise JobError(
             f"{resolved.title} does arithmetic, but its column holds text"
-            + _example(types, key, f.TEXT),
+            + report.such_as(evidence, f.TEXT),
             *(() if kinds & f.TEXT else hint),
         )
 
@@ -108,11 +70,9 @@ def check(spec: Spec, types: Types) -> None:
         if is_plain or resolved.section == "keys":
             continue
         for key in resolved.sources:
-            _check_source(resolved, key, judged[key].forms, types)
-        if feature.takes_tokens:
-            _check_tokens(recipe, types)
-        elif feature.raw and recipe.kind in TEXTS:
-            raise JobError(f"{resolved.title}: raw stores numbers, not bytes")
+            _check_source(resolved, judged[key].forms, types.of(key))
+        for op in resolved.ops:
+            op.check(recipe, types)
         if feature.default is not None:
             values.check_given(recipe, "default", flatten(feature.default))
 
@@ -125,11 +85,8 @@ def _check_defaults(spec: Spec, types: Types) -> None:
         if default is None:
             continue
         own = column_kind(resolved, found.readings)
-        if (
-            recipe.kind in TEXTS
-            and own not in ("empty", *TEXTS)
-            and not resolved.feature.takes_tokens
-        ):
+        is_made_text = recipe.kind in TEXTS and own not in ("empty", *TEXTS)
+        if is_made_text and not resolved.feature.takes_tokens:
             raise JobError(
                 f"{resolved.title}: the column holds {report.NOUNS[own]}, and the default "
                 f"{show_some(given_texts(resolved))} is none",
@@ -144,7 +101,7 @@ def _ambiguity(spec: Spec, types: Types, key: str, verdict: Verdict) -> DataErro
     if verdict.decimal_basis == "open" and verdict.whole.numeric not in TIMES:
         witness = types.of(key).witness(f.MAYBE)
         problem = "can have a decimal mark or a thousands separator"
-        hints = [
+        hints: list[str] = [
             Hint(f"if the decimal mark is a {name}:", "input.csv.decimal", mark)
             for name, mark in (("point", "."), ("comma", ","))
         ]
@@ -152,7 +109,7 @@ def _ambiguity(spec: Spec, types: Types, key: str, verdict: Verdict) -> DataErro
         witness = types.of(key).witness(f.ORDERED)
         problem = "is more than one date"
         hints = [
-            Hint(f"if {_ORDER_NAMES[order]} comes first:", "input.csv.date_order", order)
+            Hint(f"if {report.FIRST_IN_DATE[order]} comes first:", "input.csv.date_order", order)
             for order in possible_orders(verdict.forms) or ("dmy", "mdy")
         ]
     else:

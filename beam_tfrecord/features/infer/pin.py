@@ -3,17 +3,25 @@
 from typing import Any
 
 from beam_tfrecord.features.description import FeatureInfo
-from beam_tfrecord.features.ops import steps
-from beam_tfrecord.features.ops.fit import Fit, Fitted
+from beam_tfrecord.features.fits.stored import Fitted, fit_of
+from beam_tfrecord.features.ops.base import described
 from beam_tfrecord.features.recipe import Recipe, kind_of, recipe_of
-from beam_tfrecord.features.spec import VALUES, Resolved, Spec
+from beam_tfrecord.features.spec import Resolved, Spec
 from beam_tfrecord.job.feature import Feature, Time
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.evidence import Types
 from beam_tfrecord.table.readings import TEXTS, TIMES, Reading, Verdict, is_parsed, verdicts
 
-_MEANINGS = {"text": "text", "bool": "bool", "uint": "uint64"} | {kind: kind for kind in TIMES}
+_STORED_AS = {
+    "empty": {"type": "bytes", "meaning": "text"},
+    "text": {"type": "bytes", "meaning": "text"},
+    "binary": {"type": "bytes"},
+    "bool": {"type": "int64", "meaning": "bool"},
+    "int": {"type": "int64"},
+    "uint": {"type": "int64", "meaning": "uint64"},
+    "float": {"type": "float"},
+}
 
 
 def zone_of(types: Types, key: str) -> str | None:
@@ -24,34 +32,11 @@ def zone_of(types: Types, key: str) -> str | None:
     )
 
 
-def _size(resolved: Resolved, fit: Fit | None) -> int | None:
-    feature = resolved.feature
-    if feature.vocabulary:
-        tokens = fit.tokens if fit else resolved.tokens
-        return tokens.size + steps.FIRST_TOKEN_ID if tokens else None
-    if feature.classes == "auto":
-        return fit.tokens.size if fit else None
-    if feature.classes:
-        return len(feature.classes)
-    return len(feature.boundaries) + 1 if feature.boundaries else feature.hash_buckets
-
-
-def _values(recipe: Recipe, types: Types, fit: Fit | None) -> dict[str, Any]:
+def _as_parsed(recipe: Recipe, types: Types) -> dict[str, Any]:
+    """What is to be said of a feature's values before its ops."""
     resolved, feature, kind = recipe.resolved, recipe.resolved.feature, recipe.kind
-    if feature.takes_tokens or feature.boundaries:
-        return {"type": "int64", "size": _size(resolved, fit)}
-    if kind == "float" or feature.scale or feature.log1p or steps.clips_to_fraction(feature):
-        return {"type": "float"}
-    if kind in ("empty", *TEXTS):
-        return {
-            "type": "bytes",
-            "meaning": "text" if kind != "binary" and not feature.read_file else None,
-        }
     if kind not in TIMES:
-        return {
-            "type": "int64",
-            "meaning": None if kind == "bool" and feature.clip else _MEANINGS.get(kind),
-        }
+        return _STORED_AS[kind]
     zone = feature.time.zone if feature.time else None
     if kind == "date" and zone and recipe.unit != "day":  # Midnight there is none in UTC.
         kind = "timestamp"
@@ -59,16 +44,14 @@ def _values(recipe: Recipe, types: Types, fit: Fit | None) -> dict[str, Any]:
     return {"type": "int64", "meaning": kind, "unit": recipe.unit, "zone": zone}
 
 
-def _info(recipe: Recipe, types: Types, fit: Fit | None) -> FeatureInfo:
+def _info(recipe: Recipe, types: Types, fitted: Fitted | None) -> FeatureInfo:
     resolved = recipe.resolved
-    if resolved.part not in (None, VALUES):
+    if not resolved.has_values:
         return FeatureInfo(type="int64")
     is_list = resolved.depth > 0 or (recipe.listed and not resolved.has_steps)
     shape = resolved.shape if resolved.shape is not None or is_list else ()
-    keys = _values(recipe, types, fit)
-    if resolved.feature.raw:
-        keys = {"type": "bytes", "raw": resolved.feature.raw, "size": keys.get("size")}
-    return FeatureInfo(shape=shape, **keys)
+    parsed = FeatureInfo(shape=shape, **_as_parsed(recipe, types))
+    return described(resolved.ops, parsed, fit_of(resolved, fitted))
 
 
 def _whole_readings(spec: Spec, types: Types) -> dict[str, Reading]:
@@ -82,9 +65,8 @@ def describe(
     readings = _whole_readings(spec, types)
 
     def section(title: str) -> dict[str, FeatureInfo]:
-        fits = fitted.section(title) if fitted else {}
         return {
-            name: _info(recipe_of(spec, each, readings), types, fits.get(name))
+            name: _info(recipe_of(spec, each, readings), types, fitted)
             for name, each in spec.section(title).items()
         }
 

@@ -34,7 +34,7 @@ NOUNS = {
     "text": "text",
     "binary": "bytes",
 }
-_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+FIRST_IN_DATE = {"dmy": "the day", "mdy": "the month", "ymd": "the year"}
 _BASES = {"table": ", as the other columns show", "delimiter": ", going by the delimiter alone"}
 _SPELLED_OUT = 3  # Columns for each topic; the rest are only named.
 _FULL_YEAR = re.compile(r"[^:]*\d{4}")
@@ -64,9 +64,15 @@ def _cite(witness: Witness | None) -> str:
     return f"its type in {where}" if witness.value is None else f"{show(witness.value)} in {where}"
 
 
-def _shown(evidence: Evidence, forms: int) -> str:
+def _shown(evidence: Evidence, forms: int, otherwise: str = "some values") -> str:
     witness = evidence.witness(forms)
-    return show(witness.value) if witness and witness.value is not None else "some values"
+    return show(witness.value) if witness and witness.value is not None else otherwise
+
+
+def such_as(evidence: Evidence, forms: int) -> str:
+    """For the end of a message: a value of one of these forms, if one was seen."""
+    shown = _shown(evidence, forms, "")
+    return shown and f", such as {shown}"
 
 
 def _cause_of_text(spec: Spec, evidence: Evidence, verdict: Verdict) -> Witness | None:
@@ -131,26 +137,20 @@ def _on_spelling(evidence: Evidence, verdict: Verdict) -> Iterator[_Remark]:
                 text = Note(text, Hint("; if that is wrong:", "input.csv.decimal", other))
             yield _Remark(f"read with {what}", text, basis == "delimiter")
     if whole.order and verdict.order_basis == "column":
-        order = _ORDERS[whole.order]
-        yield _Remark(f"dates with the {order}", f"has dates with the {order}")
+        order = f"{FIRST_IN_DATE[whole.order]} first"
+        yield _Remark(f"dates with {order}", f"has dates with {order}")
 
 
 def _on_values(evidence: Evidence, verdict: Verdict, recipe: Recipe) -> Iterator[_Remark]:
     resolved, forms = recipe.resolved, verdict.forms
-    feature = resolved.feature
-    is_rescaled = feature.log1p or feature.scale or feature.boundaries
-    narrows = feature.raw in (None, "float32") and resolved.section != "keys" and not is_rescaled
+    feature, is_written = resolved.feature, resolved.section != "keys"
+    narrows = is_written and feature.raw in (None, "float32") and not feature.taking("floats")
     if recipe.kind == "float" and narrows and forms & f.LOSSY:
         text = f"has whole numbers that float32 changes, such as {_cite(evidence.witness(f.LOSSY))}"
         text = _with(text, resolved.hint("to keep those of up to 15 digits:", raw="float64"))
         yield _Remark("changed by float32; raw: float64 keeps whole numbers", text, True)
-    if (
-        recipe.kind in TIMES
-        and forms & f.NANOS
-        and recipe.unit == "us"
-        and resolved.section != "keys"
-    ):
-        time = resolved.feature.to_dict().get("time", {}) | {"unit": "ns"}
+    if recipe.kind in TIMES and forms & f.NANOS and recipe.unit == "us" and is_written:
+        time = feature.to_dict().get("time", {}) | {"unit": "ns"}
         text = "has nanoseconds, which are cut off"
         text = _with(text, resolved.hint("to keep them:", time=time))
         yield _Remark("cut to microseconds", text, True)
@@ -205,12 +205,8 @@ def _remarks(spec: Spec, sampled: Types, final: Types) -> Iterator[tuple[str, _R
                 if verdict.whole.kind in TEXTS:
                     remarks += _on_text(spec, evidence, verdict, recipe)
                 elif recipe.kind in TEXTS and recipe.resolved.is_packed:
-                    topic = f"text, as {recipe.resolved.title} packs them with text"
-                    remarks.append(
-                        _Remark(
-                            topic, f"is text, as {recipe.resolved.title} packs it with text", True
-                        )
-                    )
+                    why = f"text, as {recipe.resolved.title} packs"
+                    remarks.append(_Remark(f"{why} them with text", f"is {why} it with text", True))
             if is_parsed(verdict.reading):
                 remarks += _on_spelling(evidence, verdict)
             yield from ((spec.sources[key].column, remark) for remark in remarks)
@@ -224,11 +220,8 @@ def report(spec: Spec, sampled: Types, final: Types) -> tuple[tuple[str, ...], t
     notes, warnings = list[str](), list(spec.warnings)
     for (topic, is_warning), texts in topics.items():
         columns = list(texts)
-        told = (
-            len(columns)
-            if len(columns) <= 1 + _SPELLED_OUT * is_warning
-            else _SPELLED_OUT * is_warning or 1
-        )
+        most = _SPELLED_OUT if is_warning else 1
+        told = most + 1 if is_warning and len(columns) == most + 1 else most
         lines: list[str] = [
             Note(f"column {show(column)} ", texts[column]) for column in columns[:told]
         ]

@@ -4,22 +4,21 @@ import errno
 import functools
 import os
 import posixpath
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord import storage
 from beam_tfrecord.features.faults import size_hint
+from beam_tfrecord.features.ops.base import Applied, Op, OpContext
 from beam_tfrecord.features.spec import Resolved, Spec
+from beam_tfrecord.job.feature import ReadFile
 from beam_tfrecord.storage.scope import ThreadPool
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.columns import TypedColumns
 from beam_tfrecord.table.evidence import Types
-
-Result = TypeVar("Result")
 
 _LOCAL_READERS = 4
 _REMOTE_READERS = 32
@@ -29,16 +28,16 @@ _LONGEST_PATH_BYTES = 1024
 _LONGEST_NAME_BYTES = 255
 
 
-class Found(NamedTuple):
+class _NamedFile(NamedTuple):
     """A file, or what is wrong with its path."""
 
     size: int = 0
     content: bytes = b""
-    problem: str | None = None
+    problem: str = ""
     hints: tuple[str, ...] = ()
 
 
-class Root:
+class _Root:
     """The folder that paths start at, and must not leave."""
 
     def __init__(self, spec: Spec, resolved: Resolved, table_path: str) -> None:
@@ -68,54 +67,73 @@ class Root:
             return None
         return storage.join(self._folder, relative)
 
-    def _find(self, cell: bytes | None, read: bool) -> Found:
+    def _find(self, cell: bytes | None, read: bool) -> _NamedFile:
         if cell is None:
-            return Found()
+            return _NamedFile()
         where = storage.display(self._folder)
         longest = max(map(len, cell.split(b"/")))
         too_long = len(cell) > _LONGEST_PATH_BYTES or (
             longest > _LONGEST_NAME_BYTES and not self._is_remote
         )
         if not cell or b"\0" in cell or too_long:
-            return Found(problem="is not a path")
+            return _NamedFile(problem="is not a path")
         try:
             if (path := self._inside(os.fsdecode(cell))) is None:
-                return Found(problem=f"leads outside {where}", hints=self._root_hint)
+                return _NamedFile(problem=f"leads outside {where}", hints=self._root_hint)
             if (entry := storage.stat(path)) is None:
                 raise FileNotFoundError(path)
             if entry.size > self._most_bytes:
                 problem = f"has {entry.size:,} bytes; max_record_size is {self._most_bytes:,}"
-                return Found(problem=problem, hints=size_hint(entry.size))
+                return _NamedFile(problem=problem, hints=size_hint(entry.size))
             if not read or not entry.size:
-                return Found(entry.size)
+                return _NamedFile(entry.size)
             with storage.open_read(path, entry.size) as file:
-                return Found(entry.size, file.read())
+                return _NamedFile(entry.size, file.read())
         except OSError as error:
             if not isinstance(error, _ROW_ERRORS) and error.errno != errno.ELOOP:
                 raise
-            return Found(problem=f"names no file in {where}", hints=self._root_hint)
+            return _NamedFile(problem=f"names no file in {where}", hints=self._root_hint)
 
     @functools.cached_property
     def _root_hint(self) -> tuple[str, ...]:
         purpose = "if the paths start in another FOLDER:"
         return self._resolved.hint(purpose, read_file={"root": "FOLDER"})
 
-    def find_all(self, names: pa.Array, read: bool) -> list[Found]:
+    def find_all(self, names: pa.Array, read: bool) -> list[_NamedFile]:
         """Looks at each distinct file once."""
         cells = arrays.as_binary(names).to_pylist()
         distinct = list(dict.fromkeys(cells))
         readers = _REMOTE_READERS if self._is_remote else _LOCAL_READERS if read else 1
-        results = _in_parallel(lambda cell: self._find(cell, read), distinct, readers)
+        find = functools.partial(self._find, read=read)
+        if readers == 1 or len(distinct) < 2:
+            results = list(map(find, distinct))
+        else:
+            with ThreadPool(readers) as pool:
+                results = list(pool.map(find, distinct))
         return list(map(dict(zip(distinct, results, strict=True)).__getitem__, cells))
 
 
-def _in_parallel(
-    function: Callable[[bytes | None], Result], items: Sequence[bytes | None], threads: int
-) -> list[Result]:
-    if threads == 1 or len(items) < 2:
-        return list(map(function, items))
-    with ThreadPool(threads) as pool:
-        return list(pool.map(function, items))
+class ReadFileOp(Op[ReadFile]):
+    order = 10
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        return (self.setting.root,) if self.setting.root else ()
+
+    def apply(self, values: pa.Array, context: OpContext) -> Applied:
+        root = _Root(context.spec, context.recipe.resolved, context.path)
+        found = root.find_all(values, read=not context.is_tallying)
+        parts = [each.content for each in found]
+        offsets = arrays.offsets_of(list(map(len, parts)))
+        return Applied(
+            arrays.from_offsets(offsets, b"".join(parts), arrays.validity(values)),
+            np.array([bool(each.problem) for each in found], bool),
+            lambda at: found[at].problem,
+            lambda at: found[at].hints,
+        )
+
+    def default_to_suggest(self, usual: object) -> None:
+        return None
 
 
 def row_sizes(spec: Spec, batch: Batch) -> arrays.Indexes:
@@ -124,7 +142,7 @@ def row_sizes(spec: Spec, batch: Batch) -> arrays.Indexes:
     for _, resolved in spec.everything():
         if not resolved.feature.read_file or not resolved.has_values:
             continue
-        root, default = Root(spec, resolved, batch.path), resolved.feature.default
+        root, default = _Root(spec, resolved, batch.path), resolved.feature.default
         spare = (
             root.find_all(arrays.from_bytes([str(default).encode()]), False)[0].size
             if default

@@ -10,10 +10,10 @@ import pyarrow as pa
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.manifest import Manifest
 from beam_tfrecord.errors import DataError, Hint, JobError, Setting, show, show_some
+from beam_tfrecord.features.fits.stored import Fitted, stored_files
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.infer.pin import pin
-from beam_tfrecord.features.ops.fitting import Fitted, stored_files
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.inputs.table import SourceFile
 from beam_tfrecord.job.fingerprint import storable

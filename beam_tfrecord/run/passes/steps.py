@@ -11,7 +11,7 @@ from beam_tfrecord.codec.index import index_name
 from beam_tfrecord.dataset import commit
 from beam_tfrecord.dataset.manifest import Manifest
 from beam_tfrecord.errors import DataError, Error, show
-from beam_tfrecord.features.ops.fitting import Tally
+from beam_tfrecord.features.fits.tally import Tally
 from beam_tfrecord.job.digest import digest
 from beam_tfrecord.job.model import TRAIN, Job, Output
 from beam_tfrecord.run import finish, rejected_lines, unchanged
@@ -96,7 +96,7 @@ def settled(progress: Progress, receipts: Sequence[tuple[int, Receipt]]) -> Prog
 def _merged(recipe: Recipe, tallies: Iterable[Staged]) -> Tally:
     merged = Tally(recipe.spec)
     for tally in tallies:
-        merged.merge(Tally.from_bytes(recipe.spec, storage.read_bytes(tally.path)))
+        merged.merge(storage.read_bytes(tally.path))
     return merged
 
 

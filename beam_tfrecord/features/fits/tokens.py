@@ -1,21 +1,19 @@
-"""Lists of tokens: how they are held, looked up, and written as files."""
+"""Lists of tokens: how they are held, looked up, counted, and written as files."""
 
-import codecs
-import collections
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_tfrecord import storage
-from beam_tfrecord.errors import JobError, show
 from beam_tfrecord.table import arrays
-from beam_tfrecord.table import hashes as keys
+from beam_tfrecord.table.hashes import hash_values
 from beam_tfrecord.table.memo import by_identity
 
 _HEX = b"<hex>"
+_COUNTS = pa.schema([("token", pa.large_binary()), ("count", pa.int64())])
+_LEAST_PENDING = 1 << 16
 
 
 class Tokens(NamedTuple):
@@ -51,7 +49,7 @@ class _Index(NamedTuple):
 @by_identity(1024)
 def _index(tokens: Tokens) -> _Index:
     array = tokens.to_arrow()
-    hashes = keys.hash_values([array], 0)
+    hashes = hash_values([array], 0)
     order = np.argsort(hashes)
     return _Index(array, order, hashes[order], bool(np.diff(hashes[order]).all()))
 
@@ -63,40 +61,51 @@ def positions(tokens: Tokens, values: pa.Array) -> arrays.Indexes:
         found = pc.index_in(values, value_set=index.tokens)
         places, matches = arrays.to_numpy(found).astype(np.int64), found.is_valid()
     else:
-        nearest = index.hashes.searchsorted(keys.hash_values([values], 0))
+        nearest = index.hashes.searchsorted(hash_values([values], 0))
         places = index.order[np.minimum(nearest, tokens.size - 1)]
         same = pc.equal(index.tokens.take(arrays.from_numpy(places)), values)
         matches = pc.and_kleene(same, values.is_valid())
     return np.where(arrays.to_numpy(matches), places, -1)
 
 
-def on_distinct(leaf: pa.Array, number: Callable[[pa.Array], arrays.Indexes]) -> pa.Array:
-    """Applies `number` to the text of each distinct value once. Nulls stay null."""
-    if pa.types.is_dictionary(leaf.type) and len(leaf.dictionary) > len(leaf):
-        leaf = arrays.decoded(leaf)
-    encoded = leaf if pa.types.is_dictionary(leaf.type) else leaf.dictionary_encode()
-    return arrays.from_numpy(number(arrays.as_binary(encoded.dictionary))).take(encoded.indices)
+class TokenCounts:
+    """How often each token occurs, in memory that grows only with the distinct ones."""
 
+    def __init__(self) -> None:
+        self._parts = [(arrays.from_bytes([]), np.zeros(0, np.int64))]
+        self._pending = 0
+        self.are_integers = False
 
-def read_vocabulary(path: str) -> Tokens:
-    """A user's file with one token a line."""
-    where = storage.display(path)
-    try:
-        data = storage.read_bytes(path)
-    except OSError as error:
-        raise JobError(f"cannot read the vocabulary {where}: {error.strerror or error}") from None
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise JobError(f"the vocabulary {where} is in UTF-16; save it as UTF-8")
-    lines = data.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n").splitlines()
-    if not lines:
-        raise JobError(f"the vocabulary {where} is empty")
-    if b"" in lines:
-        raise JobError(f"{where}, line {lines.index(b'') + 1}: a vocabulary has no empty lines")
-    if len(set(lines)) < len(lines):
-        token = collections.Counter(lines).most_common(1)[0][0]
-        line = lines.index(token, lines.index(token) + 1) + 1
-        raise JobError(f"{where}, line {line}: the token {show(token)} is listed twice")
-    return Tokens.of(lines)
+    def _add_part(self, tokens: pa.Array, counts: pa.Array, are_integers: bool) -> None:
+        self._parts.append((tokens, arrays.to_numpy(counts)))
+        self.are_integers |= are_integers
+        self._pending += len(tokens) + 100  # A part takes room even if it is small.
+        if self._pending > max(len(self._parts[0][0]), _LEAST_PENDING):
+            self.total()
+
+    def add(self, values: pa.Array) -> None:
+        tokens, counts = pc.value_counts(values).flatten()
+        self._add_part(arrays.as_binary(tokens), counts, pa.types.is_integer(values.type))
+
+    def total(self) -> tuple[pa.Array, arrays.Indexes]:
+        """The distinct tokens, and the count of each."""
+        if len(self._parts) > 1:
+            tokens, counts = zip(*self._parts, strict=True)
+            encoded = pa.concat_arrays(tokens).dictionary_encode()
+            sums = np.bincount(arrays.to_numpy(encoded.indices), np.concatenate(counts))
+            self._parts, self._pending = [(encoded.dictionary, sums.astype(np.int64))], 0
+        return self._parts[0]
+
+    def to_batch(self) -> pa.RecordBatch:
+        tokens, counts = self.total()
+        return pa.RecordBatch.from_arrays([tokens, arrays.from_numpy(counts)], schema=_COUNTS)
+
+    def to_bytes(self) -> bytes:
+        return bytes(self.to_batch().serialize()) + bytes([self.are_integers])
+
+    def merge(self, data: bytes) -> None:
+        batch = pa.ipc.read_record_batch(pa.py_buffer(data)[:-1], _COUNTS)
+        self._add_part(batch["token"], batch["count"], bool(data[-1]))
 
 
 def to_file(tokens: Tokens) -> tuple[bytes, list[int]]:
