@@ -27,6 +27,8 @@ class Setting(NamedTuple):
             return f"--{self.value}"
         if self.path == ("max_bad_rows",):
             return f"--max-bad-rows {self.value}"
+        if self.path == ("split", "fractions"):
+            return "--split " + ",".join(f"{split}={share}" for split, share in self.value.items())
         plain = name.isprintable() and "=" not in name and not name.startswith(('"', "-"))
         return "--feature " + shlex.quote(f"{name if plain else json.dumps(name)}={value}")
 
@@ -49,12 +51,26 @@ class Hint(str):
     def of(cls, purpose: str, settings: Iterable[Setting]) -> Self:
         """A hint that sets several keys, or a feature."""
         settings = tuple(settings)
-        hint = str.__new__(cls, " ".join([purpose, *(setting.flag() for setting in settings)]))
+        hint = str.__new__(cls, " ".join([purpose, *map(Setting.flag, settings)]).lstrip())
         hint.purpose, hint.settings = purpose, settings
         return hint
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.of, (self.purpose, self.settings)
+
+
+class Flag(str):
+    """The name of an argument that is no key of the job, such as `workers`."""
+
+    keyword: str
+
+    def __new__(cls, keyword: str) -> Self:
+        flag = str.__new__(cls, f"--{keyword}")
+        flag.keyword = keyword
+        return flag
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Flag, (self.keyword,)
 
 
 class Note(str):
@@ -66,6 +82,34 @@ class Note(str):
         note = str.__new__(cls, "".join(parts))
         note.parts = parts
         return note
+
+
+class BadRow(NamedTuple):
+    """A row that makes no record, and why.
+
+    Attributes:
+        file: As it is shown. None for rows from memory, and until `rejects.located`.
+        line: Until then it counts from 0 at the start of the segment. None if there is no order.
+        row: Its text, its cells by name, or the element that a program gave.
+        counts_lines: Whether `line` counts lines of text, and not rows.
+    """
+
+    file: str | None
+    line: int | None
+    column: str | None
+    reason: str
+    hints: tuple[str, ...] = ()
+    row: Any = None
+    counts_lines: bool = False
+
+    def message(self) -> str:
+        """Where it is, and what is wrong with it."""
+        where = [self.file] if self.file else []
+        if self.line is not None:
+            where.append(f"{'line' if self.counts_lines else 'row'} {self.line}")
+        if self.column is not None:
+            where.append(f"column {show(self.column)}")
+        return f"{', '.join(where)}: {self.reason}" if where else self.reason
 
 
 class Error(Exception):

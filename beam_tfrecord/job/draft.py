@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import JobError, show, suggest
+from beam_tfrecord.errors import JobError, Setting, show, suggest
 from beam_tfrecord.job import yaml_text
 from beam_tfrecord.job.model import Input, Job, Output
 from beam_tfrecord.job.problems import explained
@@ -59,11 +59,11 @@ class Draft:
     """A job with changes on top. Relative paths in them start at the working directory."""
 
     def __init__(self, job: Job | None = None) -> None:
-        self._keys: dict[str, Any] = job.to_dict() if job else {}
+        self.keys: dict[str, Any] = job.to_dict() if job else {}
         self._origins: dict[KeyPath, str] = {}
 
     def set(self, path: tuple[str, ...], value: Any, origin: str | None = None) -> Self:
-        holder = self._keys
+        holder = self.keys
         for step in path[:-1]:
             inner = holder.get(step)
             if isinstance(inner, str) and len(path) > 2 and step == path[1]:
@@ -97,18 +97,28 @@ class Draft:
         match = re.fullmatch(rf"({_QUOTED}|[^=]+)=(.*)", assignment, re.DOTALL)
         if not match:
             raise JobError(f"{origin}: expected NAME=SPEC, such as zip=bytes")
-        name, spec = _unquote(match[1]), yaml_text.parse(match[2], origin).value
-        lists, group = self._keys.get("feature_lists"), self._keys.get("group")
+        return self._set_feature(
+            _unquote(match[1]), yaml_text.parse(match[2], origin).value, origin
+        )
+
+    def apply(self, setting: Setting) -> Self:
+        """Does what the setting's flag would do."""
+        if setting.short and setting.path[0] in ("features", "feature_lists"):
+            return self._set_feature(setting.path[1], setting.value)
+        return self.set(setting.path, setting.value)
+
+    def _set_feature(self, name: str, spec: Any, origin: str | None = None) -> Self:
+        lists, group = self.keys.get("feature_lists"), self.keys.get("group")
         if isinstance(lists, dict) and name in lists:
             return self.set(("feature_lists", name), spec, origin)
-        if self._keys.get("features") is None:
+        if self.keys.get("features") is None:
             key = group.get("key") if isinstance(group, dict) else None
             if key:
-                self._keys["features"] = {n: {} for n in (key if isinstance(key, list) else [key])}
+                self.keys["features"] = {n: {} for n in (key if isinstance(key, list) else [key])}
             elif lists:
-                self._keys["other_columns"] = "keep"
+                self.keys["other_columns"] = "keep"
             else:
-                self._keys["features"] = {"*": {}}
+                self.keys["features"] = {"*": {}}
         return self.set(("features", name), spec, origin)
 
     def update(self, settings: Mapping[str, Any]) -> Self:
@@ -133,4 +143,4 @@ class Draft:
 
     def finish(self) -> Job:
         with explained(self._origin):
-            return Job.model_validate(self._keys)
+            return Job.model_validate(self.keys)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pydantic
 
-from beam_tfrecord.errors import JobError, show, suggest
+from beam_tfrecord.errors import JobError, Note, show, suggest
 from beam_tfrecord.job.base import KeyProblem
 from beam_tfrecord.job.yaml_text import KeyPath
 
@@ -34,7 +34,8 @@ def _path(problem: Any) -> KeyPath:
 def _what(problem: Any) -> str:
     kind, value, context = problem["type"], problem["input"], problem.get("ctx", {})
     if "error" in context and kind == "value_error":
-        return str(context["error"])
+        said = context["error"].args[-1]
+        return said if isinstance(said, Note) else str(context["error"])
     if kind == "missing":
         return "this is required"
     if kind == "literal_error":
@@ -63,4 +64,4 @@ def explained(origin: Callable[[KeyPath], str | None] = lambda path: None) -> It
         problem = _most_telling(error.errors(include_url=False))
         path = _path(problem)
         where = [origin(path), ".".join(map(str, path))]
-        raise JobError(": ".join([*filter(None, where), _what(problem)])) from None
+        raise JobError(Note(*(f"{part}: " for part in where if part), _what(problem))) from None
