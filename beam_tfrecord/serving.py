@@ -13,6 +13,7 @@ from beam_tfrecord.features.faults import Fault, good_rows
 from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.inference import Types
+from beam_tfrecord.features.ops.base import is_fitted
 from beam_tfrecord.features.portioning import portions
 from beam_tfrecord.features.records import PORTION_BYTES, encode_rows
 from beam_tfrecord.features.selection import Columns
@@ -29,16 +30,6 @@ from beam_tfrecord.table.memory.wanted import Wanted
 from beam_tfrecord.table.sources import is_glob, packed_entries, with_parents
 
 _MOST_WARNINGS = 20
-_TYPED_BY = (
-    "type",
-    "time",
-    "read_file",
-    "classes",
-    "vocabulary",
-    "hash_buckets",
-    "boundaries",
-    "raw",
-)
 _NOTHING = "\x1fnothing"
 
 Encoded = tuple[list[bytes], list[rows.Unfit]]
@@ -52,11 +43,12 @@ class _Bad(NamedTuple):
 
 def _check(name: str, feature: Feature) -> None:
     advice = "WriteToDataset sees all rows first, and can do without"
-    if feature.is_fitted:
+    if is_fitted(feature):
         raise JobError(
             f"the feature {show(name)} must be fitted, so it cannot be encoded at once", advice
         )
-    if not (feature.log1p or any(getattr(feature, key) is not None for key in _TYPED_BY)):
+    is_implied = any((o.takes, o.gives) != ("numbers", "same") for o in feature.options.values())
+    if not (feature.type or feature.time or is_implied):
         raise JobError(f"the feature {show(name)} needs a type: int64, float or bytes", advice)
 
 

@@ -160,7 +160,7 @@ def misfit(
     if spelling := _bad_spelling(spec, recipe, form, refused):
         reason = spelling
     elif kind == "float" and form & f.NUMBER and not form & refused:
-        is_narrow = not feature.raw and not feature.computes and resolved.section != "keys"
+        is_narrow = not resolved.needs_doubles
         reason = f"is too large for {'float32' if is_narrow else 'float64'}"
         if is_narrow and can_change:
             hints += resolved.hint("to store all 64 bits:", raw="float64")
@@ -168,7 +168,7 @@ def misfit(
         reason = f"is too far from 1970 to count in {'ns' if recipe.unit == 'ns' else 'us'}"
     else:
         reason = f"is not {_EXPECTED[kind]}"
-        is_plain = can_change and not (feature.takes_tokens or feature.raw or feature.time)
+        is_plain = can_change and not (feature.taking("tokens", "anything") or feature.time)
         if form & f.MAYBE and not stored and not spec.csv.decimal:
             mark = "," if form & f.MAYBE_POINT else "."
             hints.append(Hint("if that mark groups thousands:", "input.csv.decimal", mark))

@@ -223,12 +223,6 @@ class Feature(Model):
         return [key for key, option in self.options.items() if option.takes in inputs]
 
     @property
-    def is_fitted(self) -> bool:
-        """Whether the feature depends on what the training rows hold."""
-        counted = self.vocabulary is not None and self.vocabulary.file is None
-        return counted or self.classes == "auto" or self.scale is not None
-
-    @property
     def takes_tokens(self) -> bool:
         """Whether its values are looked up or hashed."""
         return bool(self.taking("tokens"))
