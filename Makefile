@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard beam_tfrecord/codec/kernel/*)
 
-.PHONY: demo test lint format kernel schema
+.PHONY: demo test test-fast lint format kernel schema
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -31,6 +31,9 @@ $(GO_TOOLS)/fake-gcs-server:
 
 test: $(DEV) $(FAKE_GCS)
 	PATH='$(CURDIR)/$(GO_TOOLS)':"$$PATH" $(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile
+
+test-fast: $(DEV)
+	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist worksteal -m 'not slow'
 
 lint: $(DEV)
 	$(BIN)/ruff check .

@@ -38,8 +38,22 @@ sys.addaudithook(keep_to_loopback)
 
 PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
+ON_BEAM = {"pipeline", "engines", "buckets", "end_to_end"}  # Folders.
+SLOW_FIXTURES = {"on_beam", "tf"}
 
-ON_BEAM = {"pipeline", "cloud", "end_to_end"}
+
+def is_slow(path):
+    return path.parent.name in ON_BEAM or "tensorflow" in path.name
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`make test-fast` does not even import the slow files, and so no TensorFlow."""
+    return (config.option.markexpr == "not slow" and is_slow(collection_path)) or None
+
+
+def pytest_itemcollected(item):
+    if is_slow(item.path) or SLOW_FIXTURES & set(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True, scope="module")

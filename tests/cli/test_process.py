@@ -12,6 +12,8 @@ import pytest
 
 from tests import judge, tables
 
+pytestmark = pytest.mark.slow
+
 COMMAND = [sys.executable, "-m", "beam_tfrecord", "convert", "a.csv", "-o", "out"]
 SLOW = os.environ | {"BEAM_TFRECORD_ENCODER": "python"}
 

@@ -1,10 +1,12 @@
-"""Two and three writers and a reader on one disk. tests/cloud has the same for buckets."""
+"""Two and three writers and a reader on one disk. storage/buckets has the same for buckets."""
 
 import itertools
 
 import pytest
 
 from tests.dataset import interleaving
+
+pytestmark = pytest.mark.slow
 
 
 def test_writers_and_a_reader_in_any_order(tmp_path):

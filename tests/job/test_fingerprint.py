@@ -97,7 +97,7 @@ def test_new_keys_and_new_defaults_count_only_when_given():
 
 def test_a_dataset_that_1_0_0_wrote_is_up_to_date(cli, here, monkeypatch):
     """Its fingerprint holds the folder that it was made in, so its input is shown as if there."""
-    shutil.copytree(Path(__file__).parents[1] / "formats/v1", here, dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).parents[1] / "dataset/versions/v1", here, dirs_exist_ok=True)
     source = Entry("/data/shop/visits.csv", 62, "1798198564324915359")
     stat = LocalStore.stat
     monkeypatch.setattr(

@@ -9,7 +9,7 @@ import pytest
 
 import beam_tfrecord as bt
 from beam_tfrecord.cli.main import main
-from tests.cloud import jobs
+from tests.storage.buckets import jobs
 
 
 def upload(bucket, numbers):

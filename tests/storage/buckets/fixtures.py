@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.cloud import jobs, servers
+from tests.storage.buckets import jobs, servers
 
 _bucket_numbers = itertools.count()
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.cloud import jobs
+from tests.storage.buckets import jobs
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+CHECKOUT = Path(__file__).resolve().parents[3]
 SLOW = "using the slow Python encoder"
 
 

@@ -13,7 +13,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 import beam_tfrecord as bt
 from beam_tfrecord import storage
-from tests.cloud import servers
+from tests.storage.buckets import servers
 
 _numbers = itertools.count()
 

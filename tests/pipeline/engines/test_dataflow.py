@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 import beam_tfrecord as bt
-from tests.cloud import jobs
+from tests.storage.buckets import jobs
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 from beam_tfrecord import storage
 from beam_tfrecord.errors import JobError
 from beam_tfrecord.storage import patterns, remote, s3, streams
-from tests.cloud.servers import CUT
+from tests.storage.buckets.servers import CUT
 
 MB = 1 << 20
 DATA = random.Random(0).randbytes(17 * MB)  # Three parts.

@@ -15,7 +15,7 @@ import beam_tfrecord as bt
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.pipeline import dask_cluster
 from beam_tfrecord.plan.planner import plan_conversion
-from tests.cloud import jobs
+from tests.storage.buckets import jobs
 
 each_kind = pytest.mark.parametrize("kind", jobs.KINDS)
 
@@ -34,7 +34,7 @@ sys.stdin.read()
 def portable(tmp_path_factory):
     with subprocess.Popen(
         [sys.executable, "-c", JOB_SERVICE, tmp_path_factory.mktemp("artifacts")],
-        cwd=Path(__file__).parents[2],
+        cwd=Path(__file__).parents[3],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

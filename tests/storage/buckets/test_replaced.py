@@ -4,8 +4,8 @@ import pytest
 
 import beam_tfrecord as bt
 from beam_tfrecord.dataset.read import files, parts
-from tests.cloud import test_commit
-from tests.dataset.test_replaced import REPLACED, publish, stage, unstage, write
+from tests.dataset.read.test_replaced import REPLACED, publish, stage, unstage, write
+from tests.storage.buckets import test_commit
 
 # The usual emulator of GCS gives no version with a range.
 bucket, strict_gcs = test_commit.bucket, test_commit.strict_gcs

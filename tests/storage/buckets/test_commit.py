@@ -9,9 +9,9 @@ import beam_tfrecord as bt
 from beam_tfrecord import storage
 from beam_tfrecord.storage import remote
 from tests import tables
-from tests.cloud import servers
-from tests.cloud.conftest import Bucket
 from tests.dataset import interleaving
+from tests.storage.buckets import servers
+from tests.storage.buckets.fixtures import Bucket
 
 _numbers = itertools.count()
 

@@ -1,0 +1,1 @@
+from tests.storage.buckets.fixtures import *  # noqa: F403
