@@ -12,10 +12,9 @@ from beam_tfrecord.dataset.read.reader import Dataset
 from beam_tfrecord.errors import JobError, from_os_error
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.plan import handover
 from beam_tfrecord.plan.planner import output_of
-from beam_tfrecord.run import lifecycle
-from beam_tfrecord.run.progress import Watch
+from beam_tfrecord.run import lifecycle, stager
+from beam_tfrecord.run.progress import Progress
 
 _LOG = logging.getLogger("beam_tfrecord")
 
@@ -73,12 +72,12 @@ def convert(
             {"paths": () if is_table else input, "path": output, **settings}
         ).finish()
         folder = output_of(whole)
-        stage_rows = functools.partial(handover.stage_table, whole, input) if is_table else None
+        stage_rows = functools.partial(stager.stage_table, whole, input) if is_table else None
         for line in backend.warnings():
             _LOG.warning(line)
         try:
             with pipeline.open_driver(options, workers) as driver:
-                listener = lifecycle.Listener(Watch(), _LOG.info)
+                listener = lifecycle.Listener(Progress(), _LOG.info)
                 skipped, fingerprint = lifecycle.convert(whole, driver, listener, stage_rows)
             stored = None if skipped == lifecycle.ONLY_BUILT else manifest.load(folder)
         except OSError as error:

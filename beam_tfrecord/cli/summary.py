@@ -13,9 +13,8 @@ from beam_tfrecord.features import splits
 from beam_tfrecord.features.description import FeatureInfo
 from beam_tfrecord.features.infer.pin import describe
 from beam_tfrecord.job.model import UNSPLIT, Job
+from beam_tfrecord.plan.model import Remarks
 from beam_tfrecord.plan.planner import NothingToDo, output_of, plan_conversion
-from beam_tfrecord.run import finish
-from beam_tfrecord.run.model import Remarks
 
 _SHOWN_FEATURES = 24
 _WIDTH = 88
@@ -168,7 +167,7 @@ def of_run(job: Job, skipped: str | None, fingerprint: str, seconds: float, reus
         version="", fingerprint="", rows=manifest.Rows(read=0, written=0, rejected=0)
     )
     run = idle if skipped else stored.runs[number - 1]
-    added = _sizes([] if skipped else finish.shards_of_run(stored, number))
+    added = _sizes([] if skipped else manifest.shards_of_run(stored, number))
     by_split = {name: _sizes(split.shards) for name, split in stored.splits.items()}
     rows = [] if skipped else [("rows", f"{run.rows.read:,} read, {run.rows.written:,} written")]
     if run.rows.rejected:

@@ -12,8 +12,8 @@ from beam_tfrecord.errors import JobError, refuse_unless_utf8, show
 
 if TYPE_CHECKING:
     from beam_tfrecord.job.model import Job
+    from beam_tfrecord.plan.model import Remarks
     from beam_tfrecord.run.lifecycle import Listener
-    from beam_tfrecord.run.model import Remarks
 
 _BEAM_FLAGS = "Beam's own options pass through, such as --runner=DataflowRunner --project=..."
 _KEYS = {
@@ -118,10 +118,10 @@ def _listener() -> "Listener":
     from beam_tfrecord.cli import summary
     from beam_tfrecord.codec import backend
     from beam_tfrecord.run.lifecycle import Listener
-    from beam_tfrecord.run.progress import Watch
+    from beam_tfrecord.run.progress import Progress
 
     summary.tell("warning", backend.warnings())
-    return Listener(Watch(), lambda line: summary.tell("note", [line]))
+    return Listener(Progress(), lambda line: summary.tell("note", [line]))
 
 
 def _convert(arguments: argparse.Namespace) -> int:

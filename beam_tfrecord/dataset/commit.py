@@ -6,15 +6,15 @@ The manifest is only ever swapped, and every file that it lists exists. `journal
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import base as bases
 from beam_tfrecord.dataset import journal, run_folders
-from beam_tfrecord.dataset.base import Base
+from beam_tfrecord.dataset.base import Base, Version
 from beam_tfrecord.dataset.journal import Journal, Move
 from beam_tfrecord.dataset.manifest import STAGING, File, Manifest
 from beam_tfrecord.errors import Error
-from beam_tfrecord.run.model import Site
 from beam_tfrecord.storage.staged import Staged
 
 REPLACED_SINCE = "was written, and another run has replaced it since"
@@ -23,35 +23,48 @@ REPLACED_SINCE = "was written, and another run has replaced it since"
 Build = Callable[[Manifest | None], tuple[Manifest, Mapping[str, Staged]]]
 
 
-def _places(site: Site) -> tuple[str, str]:
-    assert site.output is not None and site.staging is not None
-    return site.output, site.staging
+@dataclass(frozen=True)
+class Attempt:
+    """One run's try at changing a dataset. A run that only reads has no `output`.
+
+    Attributes:
+        staging: The run's own folder, whose name is the run's id. With none, nothing is stored.
+        fingerprint: Stands for the job and its input.
+        base: The manifest that the output held at planning.
+        adopted: The folders of earlier runs with this fingerprint, whose finished work is used.
+    """
+
+    output: str
+    staging: str
+    fingerprint: str
+    base: Version = field(default_factory=Version)
+    adopted: tuple[str, ...] = ()
 
 
-def _shows_run(site: Site, now: Base, files: Iterable[Staged]) -> bool:
+def _shows_run(attempt: Attempt, now: Base, files: Iterable[Staged]) -> bool:
     """Whether the manifest has the run's work, for when its folder has been cleared since.
 
     The run's id is not in the manifest. Its fingerprint is, but may have been there before.
     """
-    was, found = site.base, now.version
-    is_new = site.fingerprint in set(found.fingerprints) - set(was.fingerprints)
-    is_renewed = found.fingerprints == (site.fingerprint,) and found.stamp != was.stamp
+    was, found = attempt.base, now.version
+    is_new = attempt.fingerprint in set(found.fingerprints) - set(was.fingerprints)
+    is_renewed = found.fingerprints == (attempt.fingerprint,) and found.stamp != was.stamp
     listed = {(file.bytes, file.crc32c) for file in now.files.values()}
     return (is_new or is_renewed) and all((file.size, file.crc32c) in listed for file in files)
 
 
-def has_happened(site: Site, files: Iterable[Staged] = ()) -> bool:
+def has_happened(attempt: Attempt, files: Iterable[Staged] = ()) -> bool:
     """Whether the run is committed. `files` are those that it made, where they are known."""
-    output, folder = _places(site)
+    output, folder = attempt.output, attempt.staging
     journal.recover(output)
-    is_marked = journal.is_committed(folder, site.fingerprint)
-    return is_marked or _shows_run(site, bases.read(output, True), files)
+    is_marked = journal.is_committed(folder, attempt.fingerprint)
+    return is_marked or _shows_run(attempt, bases.read(output, True), files)
 
 
-def not_committed(site: Site) -> Error:
+def not_committed(attempt: Attempt) -> Error:
     """Why a run that has lost its base, or its staged files, has not happened."""
-    output, _ = _places(site)
-    if bases.read(output, True).version.digest != site.base.digest:
+    output = attempt.output
+    if bases.read(output, True).version.digest != attempt.base.digest:
         cause = f"another run changed {storage.display(output)}"
     else:
         cause = f"its files in {storage.display(storage.join(output, STAGING))} were deleted"
@@ -80,18 +93,18 @@ def clear(output: str, folders: Iterable[str]) -> None:
     run_folders.delete(output, [f for f in folders if not pending or f != pending.folder])
 
 
-def tidy(site: Site) -> None:
+def tidy(attempt: Attempt) -> None:
     """Clears up after a commit. The runs that it took over from cannot commit any more.
 
     A failure here must not fail the run, or its rows might be appended again.
     """
-    output, folder = _places(site)
+    output, folder = attempt.output, attempt.staging
     with contextlib.suppress(OSError):
-        clear(output, [folder, *site.adopted, *run_folders.dead(output, has_lock=False)])
+        clear(output, [folder, *attempt.adopted, *run_folders.dead(output, has_lock=False)])
 
 
-def _journal(site: Site, base: Base, new: Manifest, sources: Mapping[str, Staged]) -> Journal:
-    output, folder = _places(site)
+def _journal(attempt: Attempt, base: Base, new: Manifest, sources: Mapping[str, Staged]) -> Journal:
+    output, folder = attempt.output, attempt.staging
     files = {file.file: file for file in new.all_files()}
     moves = [
         Move(
@@ -105,7 +118,7 @@ def _journal(site: Site, base: Base, new: Manifest, sources: Mapping[str, Staged
         for name, source in sources.items()
     ]
     return Journal(
-        fingerprint=site.fingerprint,
+        fingerprint=attempt.fingerprint,
         moves=moves,
         stale=[file for name, file in base.files.items() if name not in files],
         manifest=new.to_bytes().decode(),
@@ -114,14 +127,14 @@ def _journal(site: Site, base: Base, new: Manifest, sources: Mapping[str, Staged
     )
 
 
-def _publish(site: Site, build: Build) -> bool:
+def _publish(attempt: Attempt, build: Build) -> bool:
     """Whether this call is known to have made the commit."""
-    output, folder = _places(site)
+    output, folder = attempt.output, attempt.staging
     while True:
         journal.recover(output)
         base = bases.read(output, replacing=True)
-        if base.version.digest != site.base.digest or journal.is_committed(
-            folder, site.fingerprint
+        if base.version.digest != attempt.base.digest or journal.is_committed(
+            folder, attempt.fingerprint
         ):
             return False
         new, sources = build(base.manifest)
@@ -131,17 +144,17 @@ def _publish(site: Site, build: Build) -> bool:
         if sources:
             storage.sync(folder)
         if bases.refuse_foreign(base, unknown) and journal.begin(
-            output, _journal(site, base, new, sources)
+            output, _journal(attempt, base, new, sources)
         ):
             pending = journal.read(output)
             return bool(pending and pending.folder == folder and pending.finish(own=True))
 
 
-def commit(site: Site, build: Build, files: Iterable[Staged]) -> None:
+def commit(attempt: Attempt, build: Build, files: Iterable[Staged]) -> None:
     """Commits the run, unless an earlier try has. `files` are its shards, and their like."""
-    output, folder = _places(site)
-    if not _publish(site, build) and not has_happened(site, files):
-        error = not_committed(site)
+    output, folder = attempt.output, attempt.staging
+    if not _publish(attempt, build) and not has_happened(attempt, files):
+        error = not_committed(attempt)
         clear(output, [folder])
         raise error
-    tidy(site)
+    tidy(attempt)

@@ -47,7 +47,7 @@ def _count_steps(array: pa.Array, rows: pa.Array | None) -> Counts:
 
 
 @dataclass
-class Census:
+class FeatureCounts:
     """The features of some records. Only ready records tell their `record_type` and `kinds`."""
 
     records: int = 0
@@ -77,7 +77,7 @@ class Census:
         for name, array in (feature_lists or {}).items():
             _add(self.feature_lists, name, *_count_steps(array, rows))
 
-    def merge(self, other: "Census") -> None:
+    def merge(self, other: "FeatureCounts") -> None:
         self.records += other.records
         for name, counts in other.features.items():
             _add(self.features, name, *counts)
@@ -93,7 +93,7 @@ class Census:
                 )
 
     @classmethod
-    def of_survey(cls, records: int, survey: Survey) -> "Census":
+    def of_survey(cls, records: int, survey: Survey) -> "FeatureCounts":
         sections = ((False, survey.kinds), (True, survey.list_kinds))
         return cls(
             records,
@@ -111,7 +111,7 @@ class Census:
     @classmethod
     def of_manifest(
         cls, records: int, features: Mapping[str, Presence], feature_lists: Mapping[str, Presence]
-    ) -> "Census":
+    ) -> "FeatureCounts":
         return cls(
             records,
             {

@@ -112,7 +112,7 @@ class Manifest(_Model):
     source_schema: str = ""  # The source columns: an Arrow IPC schema in base64.
     columns: dict[str, Any] = {}  # How each source column is read; an append keeps to it.
     fitted: dict[str, Any] = {}
-    ready_records: bool = False  # Whether a program handed its records over already encoded.
+    ready_records: bool = False  # Whether a program gave its records already encoded.
     runs: tuple[Run, ...] = ()
 
     def all_files(self) -> list[File]:
@@ -156,6 +156,32 @@ class Manifest(_Model):
             for name, info in getattr(self, section).items():
                 fields[section][name]["shape"] = info.shape
         return json.dumps(fields, indent=1).encode() + b"\n"
+
+
+def shard_name(compression: Compression, run: int, split: str, number: int, shards: int) -> str:
+    prefix = split if run == 1 else f"{split}-r{run:05}"
+    digits = max(len(str(shards)), 5)
+    suffix = SUFFIXES[compression]
+    return f"{prefix}-{number:0{digits}}-of-{shards:0{digits}}{suffix}"
+
+
+def rejects_name(run: int, unit: int) -> str:
+    return f"rejected/r{run:05}-{unit:06}.jsonl"
+
+
+def shards_of_run(stored: Manifest, run: int) -> list[Shard]:
+    def run_of(shard: Shard) -> int:
+        mark = (shard.name or shard.file).split("-")[1]
+        return int(mark[1:]) if mark.startswith("r") else 1
+
+    return [
+        shard for split in stored.splits.values() for shard in split.shards if run_of(shard) == run
+    ]
+
+
+def rejects_of_run(stored: Manifest, run: int) -> list[File]:
+    prefix = rejects_name(run, 0).partition("-")[0] + "-"
+    return [file for file in stored.files if (file.name or file.file).startswith(prefix)]
 
 
 def parse(data: bytes, path: str) -> Manifest:

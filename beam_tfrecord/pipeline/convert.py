@@ -12,13 +12,11 @@ from beam_tfrecord.errors import JobError
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import reporting, runners, stages
 from beam_tfrecord.pipeline.bad_rows import HandlesBadRows
-from beam_tfrecord.plan import later
+from beam_tfrecord.plan.model import Plan
 from beam_tfrecord.plan.planner import NothingToDo, output_of, plan_conversion
-from beam_tfrecord.run.driver import Baton
+from beam_tfrecord.run import distributed, passes
+from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.run.lifecycle import paths_of
-from beam_tfrecord.run.model import Plan, Site
-from beam_tfrecord.run.passes import steps
-from beam_tfrecord.storage.staged import Parcel
 
 
 @beam.typehints.with_output_types(str)
@@ -34,6 +32,7 @@ class ConvertToTFRecord(HandlesBadRows):
         if not isinstance(job, Job | str | os.PathLike):
             raise JobError(f"expected a Job or the path of a job file, not a {type(job).__name__}")
         self._plan: Plan | None = None
+        self._ctx: RunContext | None = None
         self._given = job
         # A job file in a bucket waits for the pipeline, whose options say how to reach it.
         if isinstance(job, Job) or not storage.is_remote(os.fspath(job)):
@@ -48,33 +47,28 @@ class ConvertToTFRecord(HandlesBadRows):
         return output_of(self._job)
 
     @classmethod
-    def _planned(cls, plan: Plan) -> "ConvertToTFRecord":
+    def _planned(cls, plan: Plan, ctx: RunContext | None = None) -> "ConvertToTFRecord":
         transform = cls(plan.job)
-        transform._plan = plan
+        transform._plan, transform._ctx = plan, ctx
         return transform
 
     def display_data(self) -> dict[str, Any]:
         return reporting.display_data(self._job)
 
-    def _report(self) -> reporting.Reporter:
-        return reporting.Reporter(with_bad_rows=self._handler is not None)
-
-    def _after_recovery(self, begin: beam.pvalue.PBegin, job: Job) -> beam.PCollection:
-        site = Site(self._output, run_folders.new(self._output), "")
-        baton = Baton(site, Parcel.of(job, None, 0))
-        start = begin | "Job" >> beam.Create([(0, [baton])], reshuffle=False).with_output_types(Any)
-        return stages.write_unplanned(stages.read(start, later.start, 2), job, self._report())
-
     @runners.with_own_stores
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         engine, job = self._prepare(begin.pipeline), self._tolerant(self._job)
         runners.check_paths(engine, paths_of(job))
+        report = reporting.Reporter(with_bad_rows=self._handler is not None)
         if not self._plan and journal.is_pending(self._output):
-            return self._divert(self._after_recovery(begin, job))
+            ctx = RunContext(self._output, run_folders.new(self._output), "")
+            carried = distributed.Carried(ctx, distributed.StagedValue.of(job, folder=""))
+            in_order = passes.for_job(job, engine.real_shuffle)
+            return self._divert(stages.run(stages.begin(begin.pipeline, carried), in_order, report))
         plan = self._plan or plan_conversion(job)
         if not self._plan:
             plan.remarks.log()
         if isinstance(plan, NothingToDo):
             return self._divert(begin | "UpToDate" >> beam.Create([self._output]))
-        gathered = stages.read(stages.begin(begin, plan), steps.start, stages.redos_for(plan))
-        return self._divert(stages.write(gathered, plan, self._report()))
+        begun = stages.begin_plan(begin.pipeline, self._ctx or RunContext.of(plan.attempt), plan)
+        return self._divert(stages.run(begun, passes.for_plan(plan, engine.real_shuffle), report))

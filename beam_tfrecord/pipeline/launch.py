@@ -1,12 +1,10 @@
 """The driver that runs a plan as a Beam pipeline, and tells what went wrong."""
 
 import contextlib
-import dataclasses
 import re
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions
@@ -15,11 +13,11 @@ from beam_tfrecord import errors, storage
 from beam_tfrecord.errors import Error, JobError
 from beam_tfrecord.pipeline import runners, stages
 from beam_tfrecord.pipeline.convert import ConvertToTFRecord
-from beam_tfrecord.run import progress
+from beam_tfrecord.plan.model import Plan
+from beam_tfrecord.run import passes
+from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.run.lifecycle import Listener
-from beam_tfrecord.run.model import Plan
-from beam_tfrecord.run.passes import scan, steps
-from beam_tfrecord.run.progress import Watch
+from beam_tfrecord.run.progress import Progress
 
 _STOP_SECONDS = 1.0
 _WORKER_ERROR = re.compile(r"beam_tfrecord\.errors\.(Error|JobError|DataError): (.*(?:\n  \S.*)*)")
@@ -31,13 +29,13 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _first_cause(error: BaseException, eye: Watch, engine: runners.Engine) -> BaseException:
+def _first_cause(error: BaseException, progress: Progress, engine: runners.Engine) -> BaseException:
     """Our own error, out of what the engine made of it."""
     causes = list(_causes(error))
     if any(isinstance(cause, KeyboardInterrupt) for cause in causes):
         return KeyboardInterrupt()
-    if eye.failure or engine.in_process:
-        return eye.failure or error
+    if progress.failure or engine.in_process:
+        return progress.failure or error
     if own := next((c for c in causes if isinstance(c, Error | OSError)), None):
         return own
     if match := _WORKER_ERROR.search(str(error)):
@@ -45,10 +43,6 @@ def _first_cause(error: BaseException, eye: Watch, engine: runners.Engine) -> Ba
         return getattr(errors, match[1])(*lines)  # type: ignore[no-any-return]
     last_line = next(filter(None, reversed(str(error).splitlines())), type(error).__name__)
     return Error(f"the job failed on {engine.name}: {last_line}")
-
-
-def _nothing(_: Any) -> Sequence[Any]:
-    return ()
 
 
 class BeamDriver:
@@ -80,19 +74,15 @@ class BeamDriver:
     def run(self, plan: Plan, listener: Listener) -> None:
         pipeline, engine = self._pipeline, self._engine
         spare_cores = engine.in_process and len(plan.units) < (engine.workers or 1)
-        site = dataclasses.replace(plan.site, spare_cores=spare_cores)
-        plan = dataclasses.replace(plan, site=site)
+        ctx = RunContext.of(plan.attempt, listener.progress, spare_cores)
         if plan.recipe.writes:
-            _ = pipeline | ConvertToTFRecord._planned(plan)
+            _ = pipeline | ConvertToTFRecord._planned(plan, ctx)
         else:
-            begun = stages.begin(beam.pvalue.PBegin(pipeline), plan)
-            gathered = stages.read(begun, steps.start, stages.redos_for(plan))
-            stages.end(gathered, "Pin", scan.conclude, _nothing)
-        with progress.attached(site.staging, listener.progress):
-            try:
-                runners.run(pipeline, listener.announce)
-            except (Exception, KeyboardInterrupt) as error:
-                cause = _first_cause(error, listener.progress, engine)
-                is_interrupt = isinstance(cause, KeyboardInterrupt)
-                listener.progress.cancel(_STOP_SECONDS if is_interrupt else 60)
-                raise cause from (None if isinstance(cause, Error) or cause is error else error)
+            stages.run(stages.begin_plan(pipeline, ctx, plan), passes.for_plan(plan))
+        try:
+            runners.run(pipeline, listener.announce)
+        except (Exception, KeyboardInterrupt) as error:
+            cause = _first_cause(error, listener.progress, engine)
+            is_interrupt = isinstance(cause, KeyboardInterrupt)
+            listener.progress.cancel(_STOP_SECONDS if is_interrupt else 60)
+            raise cause from (None if isinstance(cause, Error) or cause is error else error)

@@ -5,7 +5,7 @@ import functools
 import os
 import pickle
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -20,44 +20,38 @@ from beam_tfrecord.features import typed
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.pipeline import reporting, runners, stages
 from beam_tfrecord.pipeline.bad_rows import HandlesBadRows, passed_on
+from beam_tfrecord.plan.model import Plan
 from beam_tfrecord.plan.planner import plan_scan
-from beam_tfrecord.run import driver
+from beam_tfrecord.run import distributed, passes
+from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.run.lifecycle import paths_of
-from beam_tfrecord.run.model import Plan
-from beam_tfrecord.run.passes import scan, steps
-from beam_tfrecord.run.passes.settle import Progress
+from beam_tfrecord.run.passes.base import Pass
 from beam_tfrecord.table.memory.rows import Unfit
 
 _SETTINGS = ("format", "csv", "exclude", "max_record_size")
 
 
-def _scratch_for(plan: Plan, pipeline: beam.Pipeline, engine: runners.Engine) -> str | None:
+def _scratch_for(plan: Plan, pipeline: beam.Pipeline, engine: runners.Engine) -> str:
     """A folder for a plan that is too large for the job graph. Dask sends no graph to a service,
-    and may compute a step again after the folder is gone."""
+    and may compute a stage again after the folder is gone."""
     temp = pipeline.options.view_as(GoogleCloudOptions).temp_location
     if not temp or engine.in_process or engine.is_dask:
-        return None
-    if len(pickle.dumps(plan, pickle.HIGHEST_PROTOCOL)) <= driver.INLINE_BYTES:
-        return None
+        return ""
+    if len(pickle.dumps(plan, pickle.HIGHEST_PROTOCOL)) <= distributed.INLINE_BYTES:
+        return ""
     return storage.join(temp, f"beam-tfrecord-{uuid.uuid4().hex}")
 
 
-def _emit(progress: Progress, receipts: Sequence[Any]) -> driver.Deal:
-    """The last tasks carry all that they need, so that the folder can go while they run."""
-    site = progress.plan.site
-    dealt = scan.emit(progress, receipts)
-    return dealt._replace(state=site.staging, site=dataclasses.replace(site, staging=None))
-
-
 def _read_rows(
-    diverts: bool, cleans: bool, group: tuple[int, Any]
+    emit: Pass, diverts: bool, cleans: bool, group: tuple[int, Any]
 ) -> Iterator[pa.RecordBatch | Unfit]:
     for task in group[1]:
-        if isinstance(task, driver.Baton) and cleans and (folder := task.state.open()):
-            storage.delete_tree(folder)
-        if isinstance(task, driver.Task):
-            reporting.report_sources(segment.path for segment in task.work.argument[0].segments)
-        for item in driver.stream(task):
+        if not isinstance(task, distributed.Task):
+            if cleans and task.ctx.staging:
+                storage.delete_tree(task.ctx.staging)
+            continue
+        reporting.report_sources(segment.path for segment in task.value[0].segments)
+        for item in distributed.stream(emit, task):
             if isinstance(item, Unfit):
                 reporting.count(rows_read=1, rows_rejected=1)
                 yield passed_on(item, diverts)
@@ -90,15 +84,17 @@ class ReadFromTabularFiles(HandlesBadRows):
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         engine = self._prepare(begin.pipeline)
         runners.check_paths(engine, paths_of(self._job))
-        plan = plan_scan(self._job, None)
+        plan = plan_scan(self._job)
         recipe = dataclasses.replace(plan.recipe, spec=typed.of_columns(plan.recipe.spec))
-        site = dataclasses.replace(plan.site, staging=_scratch_for(plan, begin.pipeline, engine))
-        plan = dataclasses.replace(plan, recipe=recipe, site=site)
-        gathered = stages.read(stages.begin(begin, plan), steps.start, stages.redos_for(plan))
-        dealt = stages.deal(gathered, "SettleTypes", _emit)
+        plan = dataclasses.replace(plan, recipe=recipe)
+        ctx = RunContext("", _scratch_for(plan, begin.pipeline, engine), "")
+        in_order = passes.for_batches(plan)
+        tasks = stages.run(stages.begin_plan(begin.pipeline, ctx, plan), in_order)
         # Each launch of a template reads the plan again.
-        read = functools.partial(_read_rows, self._handler is not None, not engine.builds_only)
-        return self._divert(stages.call(dealt, "ReadRows", read))
+        read = functools.partial(
+            _read_rows, in_order[-1], self._handler is not None, not engine.builds_only
+        )
+        return self._divert(stages.call(tasks, "ReadRows", read))
 
 
 def _read_part(part: parts.Part) -> Iterator[dict[str, Any]]:

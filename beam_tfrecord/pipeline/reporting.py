@@ -15,8 +15,8 @@ from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.read.listing import Listing, open_listed, stamp_of
 from beam_tfrecord.errors import printable, show_some
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.run import finish, rejects
-from beam_tfrecord.run.model import Site
+from beam_tfrecord.run import rejects
+from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.table.memory import unfit
 from beam_tfrecord.table.memory.rows import Unfit
 
@@ -63,13 +63,13 @@ class Reporter:
 
     with_bad_rows: bool
 
-    def __call__(self, site: Site) -> Iterator[str | Unfit]:
-        output = str(site.output)
+    def __call__(self, ctx: RunContext) -> Iterator[str | Unfit]:
+        output = ctx.output
         listing = Listing(output, stamp_of(storage.join(output, manifest.MANIFEST)))
         stored = manifest.load(output)
-        if stored and (run := stored.run_number(site.fingerprint)):
+        if stored and (run := stored.run_number(ctx.fingerprint)):
             rows = stored.runs[run - 1].rows
-            shards = finish.shards_of_run(stored, run)
+            shards = manifest.shards_of_run(stored, run)
             count(
                 rows_read=rows.read,
                 rows_written=rows.written,
@@ -80,9 +80,9 @@ class Reporter:
             )
             report_sources(entry.path for entry in stored.inputs if entry.run == run)
             FileSystems.report_sink_lineage(output)
-            for file in finish.rejects_of_run(stored, run) if self.with_bad_rows else ():
+            for file in manifest.rejects_of_run(stored, run) if self.with_bad_rows else ():
                 with io.BufferedReader(open_listed(listing, file)) as lines:
                     for bad in map(json.loads, lines):
-                        if not unfit.is_reason(bad["reason"]):  # Else it was handed on as it came.
+                        if not unfit.is_reason(bad["reason"]):  # Else it was passed on as it came.
                             yield Unfit(bad["row"], rejects.describe(bad))
         yield output

@@ -1,20 +1,22 @@
-"""The relay of `run/driver.py` as Beam stages."""
+"""A run's passes as Beam stages, around the calls of `run/distributed.py`."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
 
 from beam_tfrecord import storage
-from beam_tfrecord.features.ops.base import is_fitted
-from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import runners
-from beam_tfrecord.run import driver
-from beam_tfrecord.run.model import Plan
-from beam_tfrecord.run.passes import steps
+from beam_tfrecord.plan.model import Plan
+from beam_tfrecord.run import distributed
+from beam_tfrecord.run.context import RunContext
+from beam_tfrecord.run.passes.base import KeyedPass, Pass, StreamingPass
+from beam_tfrecord.run.passes.settle import RunState
 
 _MOST_LANES = 256
+
+Report = Callable[[RunContext], Iterable[Any]]
 
 
 class Call(beam.DoFn):
@@ -55,20 +57,6 @@ def _each(
     return (result for element in group[1] for result in function(element))
 
 
-def _on_values(
-    function: Callable[..., Iterable[Any]], step: Any, group: tuple[Any, Any]
-) -> Iterable[Any]:
-    return function(group[1], step)
-
-
-def _sort(group: tuple[str, Iterable[Any]]) -> Iterable[Any]:
-    return driver.receive(*group, steps.sort_bucket)
-
-
-def _end(step: Any, report: Callable[..., Iterable[Any]], group: tuple[int, Any]) -> Iterable[Any]:
-    return report(driver.end(group[1], step))
-
-
 def gather(
     source: beam.PCollection, label: str, function: Callable[[Any], Iterable[Any]]
 ) -> beam.PCollection:
@@ -76,77 +64,51 @@ def gather(
     return _keyed(source, label, functools.partial(_under_one_key, function), int)
 
 
-def deal(gathered: beam.PCollection, label: str, step: driver.Step) -> beam.PCollection:
-    """Takes a step, and spreads its tasks over the workers."""
-    return _keyed(gathered, label, functools.partial(_on_values, driver.deal, step), int)
-
-
-def round_of(
-    gathered: beam.PCollection, labels: tuple[str, str], step: driver.Step
+def begin(
+    pipeline: beam.Pipeline, carried: distributed.Carried, units: int = 1
 ) -> beam.PCollection:
-    return gather(deal(gathered, labels[0], step), labels[1], functools.partial(_each, driver.work))
-
-
-def begin(begin: beam.pvalue.PBegin, plan: Plan) -> beam.PCollection:
-    """The plan as a gathered baton."""
-    engine = runners.prepare(begin.pipeline)
-    baton = driver.Baton.of(plan.site, plan)
+    """The first state, as a group."""
     # Dask keeps as many partitions as Create has elements, so the empty groups give it lanes.
-    lanes = min(len(plan.units), _MOST_LANES) if engine.is_dask else 1
-    groups = [(0, [baton]), *((lane, []) for lane in range(1, lanes))]
-    return begin | "Plan" >> beam.Create(groups, reshuffle=False).with_output_types(Any)
+    lanes = min(units, _MOST_LANES) if runners.prepare(pipeline).is_dask else 1
+    groups = [(0, [carried]), *((lane, []) for lane in range(1, lanes))]
+    return pipeline | "Plan" >> beam.Create(groups, reshuffle=False).with_output_types(Any)
 
 
-def read(gathered: beam.PCollection, first: driver.Step, redos: int) -> beam.PCollection:
-    """A pass over the units, and the rounds that do stale ones again."""
-    gathered = round_of(gathered, ("DealUnits", "ReadUnits"), first)
-    for number in range(1, redos + 1):
-        gathered = round_of(gathered, (f"Settle{number}", f"Redo{number}"), steps.redo)
-    return gathered
+def begin_plan(pipeline: beam.Pipeline, ctx: RunContext, plan: Plan) -> beam.PCollection:
+    return begin(pipeline, distributed.Carried.of(ctx, RunState.of(plan)), len(plan.units))
 
 
-def redos_for(plan: Plan) -> int:
-    """One for the types, and one before it if a cut or a dialect can turn out wrong.
-
-    A single unit gains nothing from other workers: the step that ends the pass redoes it.
-    """
-    if len(plan.units) <= 1:
-        return 0
-    return 1 + any(segment.dialect for unit in plan.units for segment in unit.segments)
+def _hand_out(ending: Sequence[Pass], beginning: Pass, group: tuple[int, Any]) -> Iterable[Any]:
+    return distributed.hand_out(ending, beginning, group[1])
 
 
-def write(
-    gathered: beam.PCollection, plan: Plan, report: Callable[..., Iterable[Any]]
+def _end(ending: Sequence[Pass], report: Report | None, group: tuple[int, Any]) -> Iterable[Any]:
+    ctx = distributed.end(ending, group[1])
+    return report(ctx) if report else ()
+
+
+def _work(tasks: beam.PCollection, label: str, one: Pass) -> beam.PCollection:
+    if isinstance(one, KeyedPass):
+        send = functools.partial(_each, functools.partial(distributed.send, one))
+        groups = _keyed(tasks, f"{label}/Send", send, str)
+        return gather(groups, f"{label}/Work", functools.partial(distributed.receive, one))
+    work = functools.partial(_each, functools.partial(distributed.work, one))
+    return gather(tasks, f"{label}/Work", work)
+
+
+def run(
+    gathered: beam.PCollection, in_order: Sequence[Pass], report: Report | None = None
 ) -> beam.PCollection:
-    """From the end of `read` to the commit. `report` makes the output of the run's site."""
-    return _write(gathered, plan.recipe.fitted is None, bool(plan.recipe.sizes.buckets), report)
-
-
-def write_unplanned(
-    gathered: beam.PCollection, job: Job, report: Callable[..., Iterable[Any]]
-) -> beam.PCollection:
-    """As `write`, with every pass that the plan may need. An append has the dataset's settings."""
-    fits = any(map(is_fitted, job.all_features()))
-    exchanges = bool(job.group) or job.output.shuffle or job.output.mode == "append"
-    return _write(gathered, fits, exchanges, report)
-
-
-def _write(
-    gathered: beam.PCollection, fits: bool, exchanges: bool, report: Callable[..., Iterable[Any]]
-) -> beam.PCollection:
-    if fits:
-        gathered = round_of(gathered, ("SettleSurvey", "MergeTallies"), steps.merge_tallies)
-        gathered = round_of(gathered, ("Fit", "WriteUnits"), steps.fit)
-    if exchanges:
-        carries = runners.prepare(gathered.pipeline).real_shuffle
-        dealt = deal(gathered, "SettleUnits", functools.partial(steps.scatter, carries=carries))
-        buckets = _keyed(dealt, "Exchange", functools.partial(_each, driver.send), str)
-        gathered = gather(buckets, "SortBuckets", _sort)
-    gathered = round_of(gathered, ("LayOut", "Assemble"), steps.lay_out)
-    return end(gathered, "Commit", steps.publish, report)
-
-
-def end(
-    gathered: beam.PCollection, label: str, step: Any, report: Callable[..., Iterable[Any]]
-) -> beam.PCollection:
-    return call(gathered, label, functools.partial(_end, step, report))
+    """Two GroupByKeys for each pass that has tasks. Gives what `report` makes of the ended run,
+    or the groups of tasks of a `StreamingPass`."""
+    ending: list[Pass] = []
+    for number, one in enumerate(in_order, 1):
+        label = f"{number}-{type(one).__name__}"
+        if one.has_tasks:
+            hand_out = functools.partial(_hand_out, ending, one)
+            tasks = _keyed(gathered, f"{label}/HandOut", hand_out, int)
+            if isinstance(one, StreamingPass):
+                return tasks
+            gathered, ending = _work(tasks, label, one), []
+        ending.append(one)
+    return call(gathered, label, functools.partial(_end, ending, report))

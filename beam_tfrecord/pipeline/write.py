@@ -14,8 +14,7 @@ from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import reporting, runners, stages
 from beam_tfrecord.pipeline.bad_rows import HandlesBadRows, passed_on
-from beam_tfrecord.plan import handover, stager
-from beam_tfrecord.run import driver
+from beam_tfrecord.run import distributed, passes, stager
 from beam_tfrecord.run.lifecycle import paths_of
 from beam_tfrecord.serving import RowEncoder
 from beam_tfrecord.table.memory import rows
@@ -70,17 +69,18 @@ class EncodeExamples(HandlesBadRows):
 class _Stage(stages.Call):
     """Stores a bundle's rows in staging. Only the files of a bundle that succeeds are passed on."""
 
-    def __init__(self, pipeline: beam.Pipeline, order: handover.Order, diverts: bool) -> None:
+    def __init__(self, pipeline: beam.Pipeline, job: Job, staging: str, diverts: bool) -> None:
         super().__init__(pipeline, iter)
-        self._order = order
+        self._job = job
+        self._staging = staging
         self._diverts = diverts
 
     def setup(self) -> None:
         with storage.run_with(self._options):
-            self._wanted = stager.wanted_by(self._order.job)
+            self._wanted = stager.wanted_by(self._job)
 
     def start_bundle(self) -> None:
-        self._stager = stager.Stager(str(self._order.site.staging), self._wanted)
+        self._stager = stager.Stager(self._staging, self._wanted)
 
     def process(self, elements: Sequence[Any]) -> Iterator[Any]:
         for item in storage.iterate(self._options, self._stager.add, elements):
@@ -93,7 +93,7 @@ class _Stage(stages.Call):
 
 
 def _alone(element: Any) -> list[Any]:
-    return [element if isinstance(element, driver.Baton) else driver.Result(0, element)]
+    return [element if isinstance(element, distributed.Carried) else distributed.Result(0, element)]
 
 
 @beam.typehints.with_output_types(str)
@@ -138,18 +138,14 @@ class WriteToDataset(HandlesBadRows):
             raise JobError("WriteToDataset needs a bounded collection: a dataset is committed once")
         if not elements.windowing.is_default():
             elements |= "Unwindow" >> beam.WindowInto(GlobalWindows())
-        order = handover.order_for(job, is_reusable=engine.builds_only or engine.in_process)
+        ctx, awaited = stager.await_rows(job, is_reusable=engine.builds_only or engine.in_process)
         staged = _batched(elements) | "StageRows" >> beam.ParDo(
-            _Stage(pipeline, order, diverts)
+            _Stage(pipeline, job, ctx.staging, diverts)
         ).with_output_types(Any)
-        baton = pipeline | "Start" >> beam.Create(
-            [driver.Baton.of(order.site, order)]
+        start = pipeline | "Start" >> beam.Create(
+            [distributed.Carried.of(ctx, awaited)]
         ).with_output_types(Any)
-        both = (self._divert(staged, "RouteUnfitRows"), baton) | beam.Flatten()
-        aligned = stages.round_of(
-            stages.gather(both, "GatherRows", _alone),
-            ("CompareRows", "AlignRows"),
-            functools.partial(stager.align, job),
-        )
-        gathered = stages.read(aligned, handover.start, redos=1)
-        return self._divert(stages.write_unplanned(gathered, job, reporting.Reporter(diverts)))
+        both = (self._divert(staged, "RouteUnfitRows"), start) | beam.Flatten()
+        gathered = stages.gather(both, "GatherRows", _alone)
+        in_order = passes.for_rows(job, engine.real_shuffle)
+        return self._divert(stages.run(gathered, in_order, reporting.Reporter(diverts)))

@@ -9,7 +9,9 @@ from beam_tfrecord import storage
 from beam_tfrecord.dataset import base as bases
 from beam_tfrecord.dataset import manifest, run_folders, tfds
 from beam_tfrecord.dataset.base import Base
+from beam_tfrecord.dataset.commit import Attempt
 from beam_tfrecord.dataset.manifest import Manifest
+from beam_tfrecord.dataset.merge import Addition
 from beam_tfrecord.errors import (
     DataError,
     Hint,
@@ -35,7 +37,7 @@ from beam_tfrecord.plan.append import new_files
 from beam_tfrecord.plan.append import spec as append_spec
 from beam_tfrecord.plan.columns import Columns, lacking
 from beam_tfrecord.plan.finding import InputFiles, find
-from beam_tfrecord.run.model import RECORD, Addition, Plan, Recipe, Remarks, Site
+from beam_tfrecord.plan.model import RECORD, Plan, Recipe, Remarks
 
 
 class NothingToDo(NamedTuple):
@@ -45,8 +47,8 @@ class NothingToDo(NamedTuple):
     remarks: Remarks = Remarks()
 
 
-class Handed(NamedTuple):
-    """Rows that a program handed over, stored as Parquet in `staging`.
+class MemoryInput(NamedTuple):
+    """Rows from memory, stored as Parquet in `staging`.
 
     With `ready` they are serialized records, in the one column `RECORD`.
     """
@@ -118,7 +120,7 @@ def _check_train_exists(job: Job) -> None:
         raise JobError(f"features are fitted on the split {show(TRAIN)}, and the job has none")
 
 
-def _plan(basis: _Basis, site: Site, run: int, writes: bool) -> Plan:
+def _plan(basis: _Basis, attempt: Attempt, run: int, writes: bool) -> Plan:
     job, spec, files = _with_split_key(basis), basis.spec, basis.source.files
     key = job.split.key if job.split and job.split.key else ()
     columns = tuple(dict.fromkeys([*spec.columns, *key]))
@@ -153,7 +155,7 @@ def _plan(basis: _Basis, site: Site, run: int, writes: bool) -> Plan:
         for file in files
     )
     return Plan(
-        site=site,
+        attempt=attempt,
         job=job,
         recipe=Recipe(light, spec, columns, types, basis.fitted, cutting.sizes, writes, run=run),
         units=cutting.units,
@@ -166,12 +168,12 @@ def _plan(basis: _Basis, site: Site, run: int, writes: bool) -> Plan:
     )
 
 
-def plan_scan(job: Job, staging: str | None) -> Plan:
+def plan_scan(job: Job, staging: str = "") -> Plan:
     """The plan of a run that reads all rows to learn their types, and writes no dataset."""
     unfitted = job.model_copy(update={"fitted_from": None})
     basis = _fresh(unfitted, find(job))
     basis.job = job
-    return _plan(basis, Site(None, staging, ""), run=1, writes=False)
+    return _plan(basis, Attempt("", staging, ""), run=1, writes=False)
 
 
 def _moved_rows(old: Manifest, job: Job) -> tuple[str, ...]:
@@ -182,39 +184,39 @@ def _moved_rows(old: Manifest, job: Job) -> tuple[str, ...]:
     return (Note(moved, "splits; ", Hint("to keep them in place:", "split.key", was)),)
 
 
-def _listing(job: Job, base: Manifest | None, handed: Handed | None) -> InputFiles:
-    if handed:
-        return InputFiles([Found(entry, None) for entry in handed.files], [], {}, [])
+def _listing(job: Job, base: Manifest | None, memory: MemoryInput | None) -> InputFiles:
+    if memory:
+        return InputFiles([Found(entry, None) for entry in memory.files], [], {}, [])
     return find(job, base)
 
 
-def _site(
-    job: Job, there: Base, found: Sequence[Found], handed: Handed | None, has_lock: bool
-) -> Site:
+def _attempt(
+    job: Job, there: Base, found: Sequence[Found], memory: MemoryInput | None, has_lock: bool
+) -> Attempt:
     """A job with `read_file` adopts no earlier work, since its files may have changed."""
-    if handed:
-        return Site(there.output, handed.staging, handed.fingerprint, there.version)
+    if memory:
+        return Attempt(there.output, memory.staging, memory.fingerprint, there.version)
     base = there.version.digest if there.manifest and job.output.mode == "append" else None
     fingerprint = existing.fingerprint_of(job, found, base)
     earlier = () if existing.reads_files(job) else there.run_folders
     adopted = run_folders.of_same_work(earlier, fingerprint)
     staging = run_folders.new(there.output, fingerprint, has_lock)
-    return Site(there.output, staging, fingerprint, there.version, adopted)
+    return Attempt(there.output, staging, fingerprint, there.version, adopted)
 
 
 def _plan_afresh(
-    job: Job, there: Base, handed: Handed | None, has_lock: bool
+    job: Job, there: Base, memory: MemoryInput | None, has_lock: bool
 ) -> Plan | NothingToDo:
-    old, listing = there.manifest, _listing(job, None, handed)
-    site = _site(job, there, listing.tables, handed, has_lock)
-    files = [] if handed else listing.tables
+    old, listing = there.manifest, _listing(job, None, memory)
+    attempt = _attempt(job, there, listing.tables, memory, has_lock)
+    files = [] if memory else listing.tables
     if old and job.output.mode == "create":
         with losses.advising(job, old, lambda: files):
-            existing.check_up_to_date(job, old, files, site.fingerprint)
+            existing.check_up_to_date(job, old, files, attempt.fingerprint)
         return NothingToDo("is up to date", Remarks(warnings=tuple(listing.warnings)))
     basis = _fresh(job, listing)
     basis.warnings += [*new_files.twice_over(None, files), *bases.warnings(there)]
-    plan = _plan(basis, site, run=1, writes=True)
+    plan = _plan(basis, attempt, run=1, writes=True)
     if not old:
         return plan
     return dataclasses.replace(
@@ -225,15 +227,15 @@ def _plan_afresh(
 
 
 def _plan_append(
-    given: Job, there: Base, old: Manifest, handed: Handed | None, has_lock: bool
+    given: Job, there: Base, old: Manifest, memory: MemoryInput | None, has_lock: bool
 ) -> Plan | NothingToDo:
-    append_job.check_same_kind(old, bool(handed and handed.ready))
+    append_job.check_same_kind(old, bool(memory and memory.ready))
     jobs = append_job.job_to_append(given, old)
-    listing = _listing(jobs.now, old, handed)
+    listing = _listing(jobs.now, old, memory)
     warnings = [*listing.warnings, *new_files.check_empty_paths(old, listing.empty)]
     existing.check_whole(there.output, old)
     files = new_files.Sorted(listing.tables, {}, [], [])
-    if not handed:
+    if not memory:
         files = new_files.sort_files(old, listing.tables, jobs.now)
     source = table.probe([*files.new, *listing.skipped], jobs.now.input, jobs.now.max_record_size)
     kept = append_spec.spec_to_append(given, jobs, old, Columns.of(source))
@@ -241,18 +243,18 @@ def _plan_append(
     fitted = existing.fitted_in(there.output, old, kept.spec) if kept.spec.fitted else Fitted()
     append_spec.check_same_vocabularies(old, kept.spec, fitted)
     notes = (*files.notes, *source.notes)
-    if not files.new and not handed:
+    if not files.new and not memory:
         return NothingToDo("is up to date: there is no new input", Remarks(notes, tuple(warnings)))
     warnings += [*files.warnings, *append_job.warnings(given, old)]
     warnings += new_files.twice_over(old, files.new)
     if new := [name for name in source.columns if name not in kept.columns.types]:
         warnings.append(f"new columns, which the dataset's spec leaves out: {show_some(new, 20)}")
     basis = _Basis(kept.job, source, kept.columns, kept.spec, kept.types, fitted, warnings)
-    site = _site(kept.job, there, files.new, handed, has_lock)
-    afresh = losses.advice(given, old, [] if handed else listing.tables) if kept.only_empty else []
+    attempt = _attempt(kept.job, there, files.new, memory, has_lock)
+    afresh = losses.advice(given, old, [] if memory else listing.tables) if kept.only_empty else []
     only_empty = {key: (append_spec.as_text(given, kept, key), *afresh) for key in kept.only_empty}
     return dataclasses.replace(
-        _plan(basis, site, run=len(old.runs) + 1, writes=True),
+        _plan(basis, attempt, run=len(old.runs) + 1, writes=True),
         request=storable(jobs.lasting),
         notes=notes,
         addition=Addition(files.moved, kept.spellings, only_empty),
@@ -260,19 +262,19 @@ def _plan_append(
 
 
 def plan_conversion(
-    given: Job, handed: Handed | None = None, has_lock: bool = False
+    given: Job, memory: MemoryInput | None = None, has_lock: bool = False
 ) -> Plan | NothingToDo:
     """Reads, and changes nothing. An unfinished commit must have been finished."""
     there = bases.for_run(output_of(given), given.output.mode)
-    job = _for_ready(given) if handed and handed.ready else given
+    job = _for_ready(given) if memory and memory.ready else given
     if (old := there.manifest) and job.output.mode == "append":
-        with losses.advising(job, old, lambda: [] if handed else find(job, old).tables):
-            plan = _plan_append(job, there, old, handed, has_lock)
+        with losses.advising(job, old, lambda: [] if memory else find(job, old).tables):
+            plan = _plan_append(job, there, old, memory, has_lock)
     else:
-        plan = _plan_afresh(job, there, handed, has_lock)
-    if not handed or isinstance(plan, NothingToDo):
+        plan = _plan_afresh(job, there, memory, has_lock)
+    if not memory or isinstance(plan, NothingToDo):
         return plan
-    recipe = dataclasses.replace(plan.recipe, ready=given if handed.ready else None)
+    recipe = dataclasses.replace(plan.recipe, ready=given if memory.ready else None)
     return dataclasses.replace(plan, recipe=recipe, inputs=())
 
 

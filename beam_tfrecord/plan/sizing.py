@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from beam_tfrecord.inputs import table
 from beam_tfrecord.job.model import TRAIN, Job
+from beam_tfrecord.plan.model import Sizes, Unit
 from beam_tfrecord.plan.samples import Growth
-from beam_tfrecord.run.model import Sizes, Unit
-from beam_tfrecord.run.passes.spill import MOST_BUCKETS, SORT_BYTES
-from beam_tfrecord.run.shards.layout import (
-    DEFAULT_SHARDS,
-    SMALLEST_DEFAULT_BYTES,
-    default_shard_bytes,
-)
+
+SMALLEST_DEFAULT_BYTES = 16_000_000
+LARGEST_DEFAULT_BYTES = 256_000_000
+DEFAULT_SHARDS = 64
+SORT_BYTES = 96 << 20  # A larger bucket is divided again, on its worker's disk.
+MOST_BUCKETS = 1024  # Keeps blocks at some 20 kB, however large the input.
 
 # The records of a batch. A wide table needs more, since each column of a batch has a fixed cost.
 _BATCH_RECORD_BYTES = (6 << 20, 48 << 20)
@@ -33,6 +33,11 @@ class Cutting(NamedTuple):
     units: tuple[Unit, ...]
     sizes: Sizes
     estimated_bytes: int
+
+
+def default_shard_bytes(total_bytes: float) -> float:
+    shards = min(max(total_bytes // SMALLEST_DEFAULT_BYTES, 1), DEFAULT_SHARDS)
+    return max(min(total_bytes / shards, LARGEST_DEFAULT_BYTES), SMALLEST_DEFAULT_BYTES)
 
 
 def _shares(job: Job, file_split: str | None) -> dict[str | None, float]:

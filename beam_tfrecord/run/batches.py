@@ -8,7 +8,7 @@ from beam_tfrecord.features.build import Built, build
 from beam_tfrecord.features.faults import good_rows
 from beam_tfrecord.features.records import RowRecords, encode_rows, held_to
 from beam_tfrecord.features.splits import assign
-from beam_tfrecord.run.model import RECORD, Recipe
+from beam_tfrecord.plan.model import RECORD, Recipe
 from beam_tfrecord.run.sinks import Converted, RowSink
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.evidence import Types

@@ -10,10 +10,16 @@ from beam_tfrecord.dataset import commit, journal, run_folders
 from beam_tfrecord.dataset.lock import locked
 from beam_tfrecord.errors import DataError, JobError
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.plan.planner import Handed, NothingToDo, output_of, plan_conversion, plan_scan
-from beam_tfrecord.run.model import Plan, Remarks
+from beam_tfrecord.plan.model import Plan, Remarks
+from beam_tfrecord.plan.planner import (
+    MemoryInput,
+    NothingToDo,
+    output_of,
+    plan_conversion,
+    plan_scan,
+)
 from beam_tfrecord.run.passes import scan
-from beam_tfrecord.run.progress import Watch
+from beam_tfrecord.run.progress import Progress
 
 ONLY_BUILT = "was not written: the job was built, and not run"
 
@@ -21,7 +27,7 @@ ONLY_BUILT = "was not written: the job was built, and not run"
 class Listener(NamedTuple):
     """Who hears of a run. `announce` gets the lines that cannot wait for the summary."""
 
-    progress: Watch
+    progress: Progress
     announce: Callable[[str], None]
     remark: Callable[[Remarks], None] = Remarks.log
 
@@ -82,7 +88,10 @@ def _recover(job: Job, listener: Listener, has_table: bool) -> None:
 
 
 def convert(
-    job: Job, driver: Driver, listener: Listener, stage_rows: Callable[[str], Handed] | None = None
+    job: Job,
+    driver: Driver,
+    listener: Listener,
+    stage_rows: Callable[[str], MemoryInput] | None = None,
 ) -> Ended:
     """Converts, if there is anything to do. `stage_rows` stores a table in the given folder."""
     output = output_of(job)
@@ -95,16 +104,16 @@ def convert(
         folder = run_folders.new(output, has_lock=has_lock)
         with _discarding(output, lambda: [folder] if stage_rows else []):
             plan = plan_conversion(job, stage_rows(folder) if stage_rows else None, has_lock)
-        in_use = [folder, *(() if isinstance(plan, NothingToDo) else plan.site.adopted)]
+        in_use = [folder, *(() if isinstance(plan, NothingToDo) else plan.attempt.adopted)]
         if has_lock and not driver.builds_only:
             commit.clear(output, run_folders.dead(output, has_lock, keep=in_use))
         listener.remark(plan.remarks)
         if isinstance(plan, NothingToDo):
             return Ended(plan.reason)
-        own = str(plan.site.staging)
+        own = plan.attempt.staging
         with _discarding(output, lambda: [own, *run_folders.dead(output, has_lock)]):
             _run(plan, driver, listener)
-    return Ended(ONLY_BUILT if driver.builds_only else None, plan.site.fingerprint)
+    return Ended(ONLY_BUILT if driver.builds_only else None, plan.attempt.fingerprint)
 
 
 def infer(job: Job, driver: Driver, listener: Listener) -> scan.Inferred:

@@ -1,13 +1,15 @@
 """The link between a driver and workers that are its own threads: progress, and stopping.
 
-Beam's local engine reports no progress and lets workers run on after a failure. On any other
-engine a worker finds no watch, and gets one that nobody looks at.
+Beam's local engine reports no progress and lets workers run on after a failure.
 """
 
 import contextlib
 import threading
 import time
+import uuid
+import weakref
 from collections.abc import Iterator
+from typing import Any
 
 from beam_tfrecord.run.limit import Standing
 
@@ -16,7 +18,7 @@ class Cancelled(Exception):
     """The run is over; this worker should stop."""
 
 
-class Watch:
+class Progress:
     """What a run is doing now.
 
     Attributes:
@@ -37,9 +39,16 @@ class Watch:
         self.failure: BaseException | None = None
         self.hopeless_after = float("inf")
         self.standings: dict[int, Standing] = {}
+        self._id = uuid.uuid4().hex
         self._cancelled = False
         self._working = 0
         self._changed = threading.Condition()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Beam pickles all that it passes on. This arrives as itself, or in another process as
+        None."""
+        _sent[self._id] = self
+        return _received, (self._id,)
 
     def begin(self, stage: str, total: float) -> None:
         self.stage, self.done, self.total, self.rows = stage, 0.0, total, 0
@@ -77,17 +86,8 @@ class Watch:
             self._changed.wait_for(lambda: not self._working, wait_seconds)
 
 
-_watches: dict[str | None, Watch] = {}
+_sent: weakref.WeakValueDictionary[str, Progress] = weakref.WeakValueDictionary()
 
 
-def of(staging: str | None) -> Watch:
-    return _watches.get(staging) or Watch()
-
-
-@contextlib.contextmanager
-def attached(staging: str | None, watch: Watch) -> Iterator[None]:
-    _watches[staging] = watch
-    try:
-        yield
-    finally:
-        del _watches[staging]
+def _received(key: str) -> Progress | None:
+    return _sent.get(key)

@@ -1,28 +1,42 @@
-"""The driver that runs a plan in one thread, with no Beam."""
+"""The driver that runs passes in one thread, with no Beam."""
 
 import collections
 import contextlib
-import functools
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from beam_tfrecord.run import driver, progress
+from beam_tfrecord.dataset import commit
+from beam_tfrecord.plan.model import Plan
+from beam_tfrecord.run import passes
+from beam_tfrecord.run.context import NothingLeft, RunContext
 from beam_tfrecord.run.lifecycle import Listener
-from beam_tfrecord.run.model import Plan
-from beam_tfrecord.run.passes import scan, steps
+from beam_tfrecord.run.passes.base import KeyedPass, Pass
+from beam_tfrecord.run.passes.settle import RunState
 
 
-def _round(elements: list[Any], step: driver.Step) -> list[Any]:
-    return [done for _, task in driver.deal(elements, step) for done in driver.work(task)]
+def _results(one: Pass, ctx: RunContext, state: Any) -> list[Any]:
+    tasks, shared = one.tasks(ctx, state)
+    if isinstance(one, KeyedPass):
+        groups = collections.defaultdict(list)
+        for task in tasks:
+            for key, value in one.send(ctx, task):
+                groups[key].append(value)
+        tasks = list(groups.items())
+    return [one.work(ctx, shared, task) for task in tasks]
 
 
-def _exchange(elements: list[Any]) -> list[Any]:
-    groups = collections.defaultdict(list)
-    for _, task in driver.deal(elements, functools.partial(steps.scatter, carries=False)):
-        for key, value in driver.send(task):
-            groups[key].append(value)
-    return [r for key, own in groups.items() for r in driver.receive(key, own, steps.sort_bucket)]
+def run(in_order: Sequence[Pass], ctx: RunContext, state: Any) -> tuple[RunContext, Any]:
+    """Returns the context and the state after the passes; the state is None if the run is over."""
+    try:
+        for one in in_order:
+            with ctx.explaining_lost_files():
+                state = one.combine(ctx, state, _results(one, ctx, state))
+            ctx = one.context_after(ctx, state)
+    except NothingLeft:
+        commit.tidy(ctx)
+        return ctx, None
+    return ctx, state
 
 
 class SerialDriver:
@@ -35,13 +49,6 @@ class SerialDriver:
         return tempfile.TemporaryDirectory(prefix="beam-tfrecord-")
 
     def run(self, plan: Plan, listener: Listener) -> None:
-        with progress.attached(plan.site.staging, listener.progress):
-            elements = _round([driver.Baton.of(plan.site, plan)], steps.start)
-            if not plan.recipe.writes:
-                driver.end(elements, scan.conclude)
-                return
-            if plan.recipe.fitted is None:
-                elements = _round(_round(elements, steps.merge_tallies), steps.fit)
-            if plan.recipe.sizes.buckets:
-                elements = _exchange(elements)
-            driver.end(_round(elements, steps.lay_out), steps.publish)
+        run(
+            passes.for_plan(plan), RunContext.of(plan.attempt, listener.progress), RunState.of(plan)
+        )

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from beam_tfrecord.codec.deflate import Packing
 from beam_tfrecord.codec.encode import Framed
-from beam_tfrecord.dataset.counts import Census
+from beam_tfrecord.dataset.counts import FeatureCounts
 from beam_tfrecord.dataset.read.survey import survey
 from beam_tfrecord.errors import DataError, show
 from beam_tfrecord.features import sequences
@@ -19,9 +19,10 @@ from beam_tfrecord.features.fits.tally import Tally
 from beam_tfrecord.features.records import RowRecords
 from beam_tfrecord.features.sequences import HASH, POSITION
 from beam_tfrecord.job.model import TRAIN, UNSPLIT
-from beam_tfrecord.run.model import RECORD, Recipe, Unit, Written
-from beam_tfrecord.run.passes.spill import Range, SpillWriter
+from beam_tfrecord.plan.model import RECORD, Recipe, Unit
+from beam_tfrecord.run.model import Written
 from beam_tfrecord.run.shards.pieces import PieceWriter, runs
+from beam_tfrecord.run.shards.spill import Range, SpillWriter
 from beam_tfrecord.storage import bulk, staged
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.batch import Batch
@@ -61,7 +62,7 @@ class RowSink:
         self._recipe = recipe
         self._unit = unit
         self._folder = folder
-        self._census: dict[str, Census] = {}
+        self._counts: dict[str, FeatureCounts] = {}
         self._open(files)
 
     def _open(self, files: contextlib.ExitStack) -> None:
@@ -78,22 +79,22 @@ class RowSink:
         """The fields of the receipt that tell what was kept."""
         return {}
 
-    def _census_of(self, split: str) -> Census:
-        if split not in self._census and len(self._census) >= MOST_SPLITS:
+    def _counts_of(self, split: str) -> FeatureCounts:
+        if split not in self._counts and len(self._counts) >= MOST_SPLITS:
             column = self._recipe.job.split and self._recipe.job.split.column
             raise DataError(f"column {show(column)} names more than {MOST_SPLITS} splits")
-        return self._census.setdefault(split, Census())
+        return self._counts.setdefault(split, FeatureCounts())
 
     def _counted(self, converted: Converted, split: str) -> Framed:
-        """The batch's records of one split, entered in the census."""
+        """The batch's records of one split, entered in the counts."""
         assert converted.records is not None
-        mask, built, census = converted.masks[split], converted.built, self._census_of(split)
+        mask, built, counts = converted.masks[split], converted.built, self._counts_of(split)
         framed = converted.records.of(mask)
         records = len(framed.offsets) - 1
         if self._recipe.ready:
-            census.merge(Census.of_survey(records, survey(framed, None)))
+            counts.merge(FeatureCounts.of_survey(records, survey(framed, None)))
         else:
-            census.count(records, built.features, built.feature_lists, mask)
+            counts.count(records, built.features, built.feature_lists, mask)
         return framed
 
 
@@ -108,13 +109,13 @@ class _TallySink(RowSink):
         if self._split in converted.masks:
             mask = converted.masks[self._split]
             self._tally.add(converted.built, mask)
-            self._census_of(self._split).records += rows if mask is None else int(mask.sum())
+            self._counts_of(self._split).records += rows if mask is None else int(mask.sum())
         if first_row + rows == all_rows:
             self._tally.end_batch()
 
     def finish(self) -> dict[str, Any]:
         tally = staged.write(self._folder, "tally", self._tally.to_bytes())
-        return {"tally": tally, "written": Written(census=self._census)}
+        return {"tally": tally, "written": Written(counts=self._counts)}
 
 
 class _PieceSink(RowSink):
@@ -150,7 +151,7 @@ class _PieceSink(RowSink):
                 taken[split] += number
 
     def finish(self) -> dict[str, Any]:
-        return {"written": Written(self._writer.finish(), self._census)}
+        return {"written": Written(self._writer.finish(), self._counts)}
 
 
 class _ExchangeSink(RowSink):
@@ -167,7 +168,7 @@ class _ExchangeSink(RowSink):
         return np.arange(self._position - rows, self._position, dtype=np.uint64)
 
     def finish(self) -> dict[str, Any]:
-        return {"spill": self._writer.finish(), "written": Written(census=self._census)}
+        return {"spill": self._writer.finish(), "written": Written(counts=self._counts)}
 
 
 class _ShuffleSink(_ExchangeSink):
@@ -194,7 +195,7 @@ class _GroupSink(_ExchangeSink):
         marks = {HASH: arrays.from_numpy(hashes), POSITION: arrays.from_numpy(positions)}
         events = _table(marks | sequences.events(group, converted.built))
         for split, mask in converted.masks.items():
-            self._census_of(split)
+            self._counts_of(split)
             self._writer.add(
                 split, events if mask is None else events.filter(arrays.from_numpy(mask))
             )

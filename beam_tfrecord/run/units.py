@@ -7,10 +7,12 @@ from collections.abc import Hashable, Iterator, Mapping
 from beam_tfrecord.features.portioning import portions
 from beam_tfrecord.features.records import PORTION_BYTES
 from beam_tfrecord.inputs import bounds, table
+from beam_tfrecord.plan.model import Recipe, Unit
 from beam_tfrecord.run import limit
 from beam_tfrecord.run.batches import convert_batch
-from beam_tfrecord.run.model import Receipt, Recipe, Site, Unit
-from beam_tfrecord.run.progress import Watch
+from beam_tfrecord.run.context import RunContext
+from beam_tfrecord.run.model import Receipt
+from beam_tfrecord.run.progress import Progress
 from beam_tfrecord.run.rejects import Rejects
 from beam_tfrecord.run.sinks import Converted, sink_for
 from beam_tfrecord.storage import staged
@@ -85,8 +87,8 @@ class _Findings:
 class _Lookout:
     """Shares a unit's standing with the other workers of this process, and looks at theirs."""
 
-    def __init__(self, recipe: Recipe, unit: Unit, watch: Watch, most_good_rows: int) -> None:
-        self._recipe, self._index, self._standings = recipe, unit.index, watch.standings
+    def __init__(self, recipe: Recipe, unit: Unit, progress: Progress, most_good_rows: int) -> None:
+        self._recipe, self._index, self._standings = recipe, unit.index, progress.standings
         self._most_in_all, self._most_here = most_good_rows, unit.most_good_rows
         self.standing = limit.Standing(is_exact=all(segment.exact for segment in unit.segments))
 
@@ -102,22 +104,22 @@ class _Lookout:
 
 
 def read_unit(
-    site: Site, recipe: Recipe, unit: Unit, key: str, watch: Watch, most_good_rows: int
+    ctx: RunContext, recipe: Recipe, unit: Unit, key: str, most_good_rows: int
 ) -> Receipt:
     """Reads on for evidence when what it writes can no longer be used, and stops when nothing
     that it could find would save the run."""
-    reader, folder = UnitReader(recipe, unit, site.spare_cores), site.staging or ""
-    rows, done = 0, 0.0
+    reader, folder = UnitReader(recipe, unit, ctx.spare_cores), ctx.staging
+    progress, rows, done = ctx.progress, 0, 0.0
     with contextlib.ExitStack() as files:
         sink = sink_for(recipe)(recipe, unit, folder, files)
         rejects = Rejects(lambda: files.enter_context(staged.create(folder, "rejects")))
         found, lookout = (
             _Findings(recipe, unit, rejects),
-            _Lookout(recipe, unit, watch, most_good_rows),
+            _Lookout(recipe, unit, progress, most_good_rows),
         )
 
         def is_futile() -> bool:
-            is_hopeless = rejects.firm > found.allowed or unit.index > watch.hopeless_after
+            is_hopeless = rejects.firm > found.allowed or unit.index > progress.hopeless_after
             return is_hopeless or lookout.is_lost()
 
         whole = not is_futile()
@@ -130,14 +132,14 @@ def read_unit(
                 convert_batch(recipe, found.types, batch, split, admit, sink, share)
                 lookout.tell(rejects, reader)
                 read = batch.rows + len(batch.unparsed)
-                watch.advance((share - done) * unit.weight, read)
+                progress.advance((share - done) * unit.weight, read)
                 rows, done = rows + read, share
                 del batch  # Or two batches would be in memory at once.
         if whole:
             lookout.tell(rejects, reader)
         kept = sink.finish()
     if rejects.firm > found.allowed:
-        watch.hopeless_after = min(watch.hopeless_after, unit.index)
+        progress.hopeless_after = min(progress.hopeless_after, unit.index)
     return Receipt(
         key=key,
         reports=tuple(reader.reports),

@@ -1,19 +1,13 @@
-"""Files that a run keeps for itself: outputs with checksums, receipts and parcels.
+"""Files that a run keeps for itself, with their checksums.
 
 No name in staging has `.tfrecord` in it, so no reader's glob finds one.
 """
 
 import contextlib
-import dataclasses
-import enum
-import functools
-import hashlib
 import io
-import pickle
-import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, BinaryIO, Generic, NamedTuple, Protocol, TypeVar, cast
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, NamedTuple
 
 import crc32c
 import pyarrow as pa
@@ -100,14 +94,6 @@ def has_checksum(file: Staged) -> bool:
         return False
 
 
-def _is_intact(file: Staged) -> bool:
-    """A store's upload is whole; a disk's may not be."""
-    if not storage.is_remote(file.path):
-        return has_checksum(file)
-    entry = storage.stat(file.path)
-    return entry is not None and entry.size == file.size
-
-
 def owned(file: Staged, folder: str) -> Staged:
     """The file in `folder`, where it is linked if it lies in that of an earlier run."""
     if storage.parent(file.path) == folder:
@@ -115,85 +101,3 @@ def owned(file: Staged, folder: str) -> Staged:
     path = storage.join(folder, storage.name(file.path))
     storage.link([(file.path, path)])
     return file._replace(path=path)
-
-
-class _OwnValuesOnly(pickle.Unpickler):
-    """Builds our own value types and nothing else: others may write to an output folder."""
-
-    def find_class(self, module: str, name: str) -> type:
-        if module.startswith("beam_tfrecord.") and "." not in name:
-            found = super().find_class(module, name)
-            is_own = isinstance(found, type) and found.__module__ == module
-            if is_own and (dataclasses.is_dataclass(found) or issubclass(found, tuple | enum.Enum)):
-                return cast(type, found)
-        raise pickle.UnpicklingError(f"{module}.{name}")
-
-
-class _HasFiles(Protocol):
-    def files(self) -> list[Staged]: ...
-
-
-Result = TypeVar("Result", bound=_HasFiles)
-
-
-def recall(folders: Iterable[str], key: str, kind: type[Result]) -> Result | None:
-    """What `remember` stored under `key` in one of the folders, if all its files are intact."""
-    return next(filter(None, (_recall(folder, key, kind) for folder in folders)), None)
-
-
-def _recall(folder: str, key: str, kind: type[Result]) -> Result | None:
-    try:
-        data = storage.read_bytes(storage.join(folder, f"receipt-{key}"))
-    except FileNotFoundError:
-        return None
-    if hashlib.sha256(data[32:]).digest() != data[:32]:
-        return None
-    try:
-        result = _OwnValuesOnly(io.BytesIO(data[32:])).load()
-    except (pickle.UnpicklingError, AttributeError, ImportError, TypeError):
-        return None
-    if not isinstance(result, kind):
-        return None
-    usable = (storage.parent(file.path) == folder and _is_intact(file) for file in result.files())
-    return result if all(usable) else None
-
-
-def remember(folder: str, key: str, result: _HasFiles) -> None:
-    data = pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
-    storage.write_bytes(
-        storage.join(folder, f"receipt-{key}"), hashlib.sha256(data).digest() + data
-    )
-
-
-Value = TypeVar("Value")
-_opening = threading.Lock()
-
-
-@functools.lru_cache(maxsize=2)
-def _open_parcel(checksum: str, source: str | bytes) -> Any:
-    data = source if isinstance(source, bytes) else storage.read_bytes(source)
-    if hashlib.sha256(data).hexdigest() != checksum:
-        raise Error(f"{source!s} was changed during the run", "run the command again")
-    return pickle.loads(data)
-
-
-@dataclasses.dataclass(frozen=True)
-class Parcel(Generic[Value]):
-    """A value that crosses Beam: as its pickle if that is small, else as a path in staging."""
-
-    checksum: str
-    source: str | bytes
-
-    @classmethod
-    def of(cls, value: Value, folder: str | None, inline_bytes: int) -> "Parcel[Value]":
-        data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-        checksum = hashlib.sha256(data).hexdigest()
-        if folder is None or len(data) <= inline_bytes:
-            return cls(checksum, data)
-        path = storage.join(folder, f"parcel-{checksum[:32]}")
-        storage.write_bytes(path, data)
-        return cls(checksum, path)
-
-    def open(self) -> Value:
-        with _opening:  # So that the threads of a worker share one copy.
-            return cast(Value, _open_parcel(self.checksum, self.source))

@@ -1,6 +1,6 @@
 """Runs writers and a reader on one folder, one storage call at a time, in a seeded order.
 
-A writer goes through the steps of a run as a transform's pipeline does, so it holds no lock. A
+A writer goes through the passes of a run as a transform's pipeline does, so it holds no lock. A
 kill is an exception from a call and from every later one, so that nothing is cleared up.
 """
 
@@ -17,12 +17,9 @@ import pytest
 import beam_tfrecord as bt
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import run_folders
-from beam_tfrecord.plan import later
-from beam_tfrecord.run import driver
-from beam_tfrecord.run.model import Site
-from beam_tfrecord.run.passes import steps
-from beam_tfrecord.storage import staged
-from beam_tfrecord.storage.staged import Parcel
+from beam_tfrecord.run import passes, serial
+from beam_tfrecord.run.context import RunContext
+from beam_tfrecord.run.passes.publish import CommitDataset
 from tests import judge, tables
 
 ROWS = 6
@@ -50,15 +47,14 @@ def ids_of(day):
 
 
 def up_to_the_commit(job):
-    site = Site(job.output.path, run_folders.new(job.output.path), "")
-    elements = [driver.Baton(site, Parcel.of(job, None, 0))]
-    for step in (later.start, steps.lay_out):
-        elements = [done for _, task in driver.deal(elements, step) for done in driver.work(task)]
-    return elements
+    ctx = RunContext(job.output.path, run_folders.new(job.output.path), "")
+    return serial.run(passes.for_job(job)[:-1], ctx, job)
 
 
-def commit(elements):
-    driver.end(elements, steps.publish)
+def commit(assembled):
+    ctx, state = assembled
+    if state is not None:
+        serial.run([CommitDataset()], ctx, state)
 
 
 @dataclass
@@ -118,8 +114,8 @@ class Stage:
         return Actor(lambda: commit(up_to_the_commit(self.job(day, mode, shards))), day)
 
     def two_tries(self, day, mode, shards):
-        elements = up_to_the_commit(self.job(day, mode, shards))
-        return [Actor(lambda: commit(elements), day) for _ in range(2)]
+        assembled = up_to_the_commit(self.job(day, mode, shards))
+        return [Actor(lambda: commit(assembled), day) for _ in range(2)]
 
     def reader(self):
         def read():
@@ -189,7 +185,6 @@ class Stage:
         real = storage._store
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(storage, "_store", lambda path: Gated(real(path), self))
-            patch.setattr(staged, "_opening", contextlib.nullcontext())  # Each is a process.
             for actor in actors:
                 threading.Thread(target=self._perform, args=[actor], daemon=True).start()
             self._let_run(actors[0], head_start)

@@ -18,7 +18,7 @@ from apache_beam.utils.timestamp import MAX_TIMESTAMP, Duration, Timestamp
 import beam_tfrecord as bt
 from beam_tfrecord.pipeline import write as writing
 from beam_tfrecord.protos import Example, SequenceExample
-from beam_tfrecord.run import driver
+from beam_tfrecord.run import distributed
 from tests import judge
 from tests.pipeline.test_transforms import run, with_handler
 
@@ -358,7 +358,7 @@ def test_text_that_is_all_nan_is_missing(here, spec, is_fitted):
 )
 def test_reading_files_leaves_nothing_behind(here, monkeypatch, mode, is_large):
     if is_large:
-        monkeypatch.setattr(driver, "INLINE_BYTES", 0)
+        monkeypatch.setattr(distributed, "INLINE_BYTES", 0)
     (here / "a.csv").write_text("n\n1\n2\n")
     flags = [f"--temp_location={here / 'temp'}", f"--direct_running_mode={mode}"]
     with beam.Pipeline(FnApiRunner(), PipelineOptions(flags)) as pipeline:

@@ -9,7 +9,7 @@ import pytest
 import beam_tfrecord as bt
 from beam_tfrecord.pipeline import runners
 from beam_tfrecord.run import sinks
-from beam_tfrecord.run.passes import spill
+from beam_tfrecord.run.shards import spill
 from tests import judge, tables
 
 ROWS = 20_000

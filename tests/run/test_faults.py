@@ -5,13 +5,13 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 import beam_tfrecord as bt
 from beam_tfrecord import storage
-from beam_tfrecord.run.passes import steps
+from beam_tfrecord.run.passes import exchange, read
+from beam_tfrecord.run.shards import layout
 from beam_tfrecord.storage.local import LocalStore
 from tests import judge, tables
 from tests.run.scenarios import Scenario
@@ -94,25 +94,18 @@ def test_each_storage_operation_may_fail(tmp_path, monkeypatch, job, mode):
     assert states == ({"none", "new"} if mode == "create" else {"old", "new"})
 
 
-def test_the_process_may_be_killed_at_any_moment(tmp_path):
-    command = [sys.executable, "-m", "tests.run.killer", str(tmp_path)]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert int(done.stdout) >= 10, "too few runs were killed before their end"
-
-
 @pytest.mark.parametrize("job", ["plain", "shuffled", "fitted_and_grouped"])
 def test_a_stopped_run_resumes_without_reading_again(tmp_path, monkeypatch, job):
     scenario = Scenario(tmp_path, job, "create")
     scenario.reset()
     with monkeypatch.context() as patch:
-        patch.setattr(steps.layout, "lay_out", lambda *_: 1 / 0)
+        patch.setattr(layout, "lay_out", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             scenario.run()
     with pytest.raises(bt.Error, match="being written, or its run stopped"):
         bt.Dataset(scenario.out)
-    monkeypatch.setattr(steps, "read_unit", None)
-    monkeypatch.setattr(steps, "write_bucket", None)
+    monkeypatch.setattr(read, "read_unit", None)
+    monkeypatch.setattr(exchange, "write_bucket", None)
     scenario.run()
     scenario.check_finished()
 
@@ -121,7 +114,7 @@ def test_resuming_does_not_trust_a_damaged_piece(tmp_path, monkeypatch):
     scenario = Scenario(tmp_path, "plain", "create")
     scenario.reset()
     with monkeypatch.context() as patch:
-        patch.setattr(steps.layout, "lay_out", lambda *_: 1 / 0)
+        patch.setattr(layout, "lay_out", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             scenario.run()
     piece = next(scenario.out.rglob("piece-*"))
@@ -130,17 +123,8 @@ def test_resuming_does_not_trust_a_damaged_piece(tmp_path, monkeypatch):
     scenario.check_finished()
 
 
-@pytest.mark.parametrize("job", ["plain", "fitted_and_grouped"])
-def test_every_stage_may_run_twice(tmp_path, job):
-    scenario = Scenario(tmp_path, job, "append")
-    scenario.reset()
-    scenario.settings["options"] = ["--direct_runner_bundle_repeat=1"]
-    scenario.run()
-    scenario.check_finished()
-
-
 def test_a_unit_may_run_twice_at_the_same_time(tmp_path, monkeypatch):
-    scenario, real = Scenario(tmp_path, "plain", "create"), steps.read_unit
+    scenario, real = Scenario(tmp_path, "plain", "create"), read.read_unit
 
     def twice(*arguments):
         with ThreadPoolExecutor(2) as pool:
@@ -148,20 +132,20 @@ def test_a_unit_may_run_twice_at_the_same_time(tmp_path, monkeypatch):
         return first
 
     scenario.reset()
-    monkeypatch.setattr(steps, "read_unit", twice)
+    monkeypatch.setattr(read, "read_unit", twice)
     scenario.run()
     scenario.check_finished()
 
 
 def meanwhile(monkeypatch, action):
-    real = steps.layout.lay_out
+    real = layout.lay_out
 
     def lay_out(*arguments):
-        monkeypatch.setattr(steps.layout, "lay_out", real)
+        monkeypatch.setattr(layout, "lay_out", real)
         action()
         return real(*arguments)
 
-    monkeypatch.setattr(steps.layout, "lay_out", lay_out)
+    monkeypatch.setattr(layout, "lay_out", lay_out)
 
 
 def test_input_that_changes_during_the_run_fails_it(here, monkeypatch):

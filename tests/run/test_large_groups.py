@@ -11,7 +11,7 @@ import beam_tfrecord as bt
 from beam_tfrecord.codec.encode import encode
 from beam_tfrecord.features import large_groups, sequences
 from beam_tfrecord.run import sinks
-from beam_tfrecord.run.passes import spill
+from beam_tfrecord.run.shards import spill
 from tests import judge
 
 ROWS = 12_000

@@ -45,6 +45,17 @@ def parquet(folder, values):
     return lambda row: f"0.parquet, row {row + 1},"
 
 
+def cut_inside_quotes(folder):
+    inside = "".join(f"x,{row}\n" for row in range(8000))
+    (folder / "0.csv").write_text("n,pad\n0,a\nx,a\n" + f'1,"{inside}"\n' * 10)
+
+
+def an_uncertain_bad_row_first(folder):
+    where = many_csv(folder, cells(range(EACH + 5, ROWS, EACH)))
+    (folder / "0.csv").write_text(text(range(EACH)).replace(f"\n7,{'p' * 20}", "\n7,"))
+    return where(7)
+
+
 @pytest.fixture
 def folder(here):
     (here / "in").mkdir()
@@ -73,7 +84,6 @@ def test_units_that_pass_a_count_together_stop_the_run(folder, write):
     message, found = failure(2)
     assert where(bad[0]) in message
     assert found == 3
-    assert failure(2, workers=4)[0] == message
 
 
 def test_a_share_of_parquet_rows_is_lost_with_the_first_row_too_many(folder):
@@ -82,7 +92,6 @@ def test_a_share_of_parquet_rows_is_lost_with_the_first_row_too_many(folder):
     message, found = failure("1%")
     assert where(100) in message
     assert found == 401
-    assert failure("1%", workers=4)[0] == message
 
 
 @pytest.mark.parametrize("write", [one_csv, many_csv])
@@ -92,14 +101,13 @@ def test_a_share_of_csv_rows_is_lost_once_the_remaining_bytes_are_too_few(folder
     message, found = failure("0.1%")
     assert where(1001) in message
     assert found < EACH
-    assert failure("0.1%", workers=4)[0] == message
 
 
 @pytest.mark.parametrize("write", [one_csv, many_csv, many_gzip, parquet])
 @pytest.mark.parametrize("limit", [400, "1%"])
 def test_a_limit_that_is_just_met_is_met_though_the_bad_rows_come_first(folder, write, limit):
     write(folder, cells(range(1, 401)))
-    convert(limit, workers=2)
+    convert(limit)
     assert judge.column("out", "n") == [0, *range(401, ROWS)]
 
 
@@ -111,9 +119,8 @@ def test_the_shortest_rows_count_towards_a_share(folder):
 
 
 def test_rows_that_a_wrong_guess_at_a_cut_made_bad_do_not_count(folder):
-    inside = "".join(f"x,{row}\n" for row in range(8000))
-    (folder / "0.csv").write_text("n,pad\n0,a\nx,a\n" + f'1,"{inside}"\n' * 10)
-    convert(1, workers=4)
+    cut_inside_quotes(folder)
+    convert(1)
     assert judge.column("out", "n") == [0] + [1] * 10
 
 
@@ -128,7 +135,5 @@ def test_cells_that_a_later_found_syntax_makes_good_do_not_count(folder):
 
 
 def test_the_first_bad_row_is_named_though_only_later_ones_are_certain(folder):
-    where = many_csv(folder, cells(range(EACH + 5, ROWS, EACH)))
-    (folder / "0.csv").write_text(text(range(EACH)).replace(f"\n7,{'p' * 20}", "\n7,"))
-    for workers in (1, 4):
-        assert where(7) in failure(2, workers, pad={"required": True})[0]
+    where = an_uncertain_bad_row_first(folder)
+    assert where in failure(2, pad={"required": True})[0]

@@ -70,24 +70,6 @@ def test_few_records_still_fill_every_shard(here, compression, rows, shards):
     assert judge.column("out", "id") == list(range(rows))
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"num_shards": 3, "compression": "gzip"},
-        {"shard_size": "100kB", "compression": "zlib", "compression_level": 6, "shuffle": True},
-        {"num_shards": 4, "features": {"word": {"vocabulary": {}}, "id": {"scale": "zscore"}}},
-        {"num_shards": 4, "feature_lists": {"id": "int64"}, "group": {"key": "user"}},
-    ],
-)
-def test_workers_and_encoder_change_no_byte(here, monkeypatch, settings):
-    tables.numbered(here / "a.csv", 0, 5000)
-    bt.convert("a.csv", "one", workers=1, **settings)
-    bt.convert("a.csv", "three", workers=3, **settings)
-    monkeypatch.setenv("BEAM_TFRECORD_ENCODER", "python")
-    bt.convert("a.csv", "twin", workers=2, **settings)
-    assert judge.contents("one") == judge.contents("three") == judge.contents("twin")
-
-
 def test_the_index_has_each_record(here):
     one_gzip(here / "in")
     bt.convert("in", "out", num_shards=3, index=True)

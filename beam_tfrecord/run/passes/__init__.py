@@ -1,1 +1,69 @@
-"""The passes that make up a run."""
+"""Each kind of run, as its list of passes. `base.py` says what a pass is."""
+
+from beam_tfrecord.features.ops.base import is_fitted
+from beam_tfrecord.job.model import Job
+from beam_tfrecord.plan.model import Plan
+from beam_tfrecord.run.passes.align import AlignRows, CollectRows
+from beam_tfrecord.run.passes.assemble import AssembleFiles
+from beam_tfrecord.run.passes.base import Pass
+from beam_tfrecord.run.passes.exchange import ExchangeRows
+from beam_tfrecord.run.passes.fit import FitFeatures
+from beam_tfrecord.run.passes.planning import PlanFiles, PlanRows
+from beam_tfrecord.run.passes.publish import CommitDataset
+from beam_tfrecord.run.passes.read import ReadUnits, SettleUnits
+from beam_tfrecord.run.passes.scan import EmitBatches, PinJob
+
+
+def _convert(redos: int, fits: bool, exchanges: bool, carries: bool) -> list[Pass]:
+    return [
+        *_read(redos),
+        *([FitFeatures(), *_read(redos=0)] if fits else []),
+        *([ExchangeRows(carries)] if exchanges else []),
+        AssembleFiles(),
+        CommitDataset(),
+    ]
+
+
+def _read(redos: int) -> list[Pass]:
+    """Each of the `redos` spreads over the workers the units that turned out stale."""
+    return [ReadUnits(), *[ReadUnits(again=True)] * redos, SettleUnits()]
+
+
+def _redos(plan: Plan) -> int:
+    """One for the types, and one before it if a cut or a dialect can turn out wrong.
+
+    A single unit gains nothing from other workers: settling redoes it.
+    """
+    if len(plan.units) <= 1:
+        return 0
+    return 1 + any(segment.dialect for unit in plan.units for segment in unit.segments)
+
+
+def _unplanned(job: Job, redos: int, carries: bool) -> list[Pass]:
+    """Every pass that the plan may need. An append has the dataset's settings."""
+    fits = any(map(is_fitted, job.all_features()))
+    exchanges = bool(job.group) or job.output.shuffle or job.output.mode == "append"
+    return _convert(redos, fits, exchanges, carries)
+
+
+def for_plan(plan: Plan, carries: bool = False) -> list[Pass]:
+    """`convert`, or `infer`, from `RunState.of(plan)`. `carries` is for `ExchangeRows`."""
+    recipe = plan.recipe
+    if not recipe.writes:
+        return [*_read(_redos(plan)), PinJob()]
+    return _convert(_redos(plan), recipe.fitted is None, bool(recipe.sizes.buckets), carries)
+
+
+def for_batches(plan: Plan) -> list[Pass]:
+    """`ReadFromTabularFiles`, from `RunState.of(plan)`."""
+    return [*_read(_redos(plan)), EmitBatches()]
+
+
+def for_job(job: Job, carries: bool = False) -> list[Pass]:
+    """A conversion that is planned inside its pipeline, from the job."""
+    return [PlanFiles(), *_unplanned(job, 2, carries)]
+
+
+def for_rows(job: Job, carries: bool) -> list[Pass]:
+    """`WriteToDataset`, from `AwaitedRows`."""
+    return [CollectRows(), AlignRows(), PlanRows(), *_unplanned(job, 1, carries)]

@@ -5,13 +5,15 @@ import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
+from beam_tfrecord.dataset.merge import Made
 from beam_tfrecord.errors import DataError, count
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.inputs import table
+from beam_tfrecord.plan.model import Plan, Recipe, Unit
 from beam_tfrecord.run import limit, rejects
-from beam_tfrecord.run.model import BadRow, Plan, Receipt, Recipe, Unit
+from beam_tfrecord.run.model import BadRow, Receipt, Written
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,30 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Progress:
-    """A pass over the units. `receipts` has those of the units that need not be done again."""
+class RunState:
+    """What a planned run has so far.
+
+    Attributes:
+        recipe: The plan's, with the types as far as they are settled, and then the fit.
+        receipts: Of the units that need not be read again.
+        buckets: What the exchange wrote.
+        made: The files that are ready to publish.
+    """
 
     plan: Plan
     recipe: Recipe
     units: tuple[Unit, ...]
     receipts: Mapping[int, Receipt] = field(default_factory=dict)
     findings: Findings = field(default_factory=Findings)
+    buckets: Sequence[Written] = ()
+    made: Sequence[Made] = ()
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        return cls(plan, plan.recipe, plan.units)
+
+    def written(self) -> list[Written]:
+        return [*(receipt.written for receipt in self.in_order()), *self.buckets]
 
     def to_do(self) -> list[Unit]:
         return [unit for unit in self.units if unit.index not in self.receipts]
@@ -55,14 +73,14 @@ def _files(units: Sequence[Unit]) -> Iterator[list[tuple[Unit, int]]]:
         yield list(own)
 
 
-def _reconcile(progress: Progress, receipts: Mapping[int, Receipt]) -> tuple[list[Unit], Findings]:
-    segments: list[list[table.Segment]] = [[] for _ in progress.units]
-    first_lines: list[list[int | None]] = [[] for _ in progress.units]
+def _reconcile(state: RunState, receipts: Mapping[int, Receipt]) -> tuple[list[Unit], Findings]:
+    segments: list[list[table.Segment]] = [[] for _ in state.units]
+    first_lines: list[list[int | None]] = [[] for _ in state.units]
     counts: collections.Counter[str] = collections.Counter()
     notes: dict[str, None] = {}
-    planned = {entry.path: entry.detected for entry in progress.plan.inputs}
+    planned = {entry.path: entry.detected for entry in state.plan.inputs}
     detected = {}
-    for own in _files(progress.units):
+    for own in _files(state.units):
         found = table.reconcile(
             [unit.segments[place] for unit, place in own],
             [receipts[u.index].reports[place] if u.index in receipts else None for u, place in own],
@@ -74,7 +92,7 @@ def _reconcile(progress: Progress, receipts: Mapping[int, Receipt]) -> tuple[lis
         notes.update(dict.fromkeys(found.notes))
         if found.detected != planned.get(path := found.segments[0].path):
             detected[path] = found.detected
-    units = [dataclasses.replace(u, segments=tuple(segments[u.index])) for u in progress.units]
+    units = [dataclasses.replace(u, segments=tuple(segments[u.index])) for u in state.units]
     skipped = [f"skipped {count(number, what)}" for what, number in counts.items() if number]
     return units, Findings(first_lines, (*_abridged(list(notes)), *skipped), detected)
 
@@ -87,25 +105,23 @@ def _abridged(notes: list[str], most: int = 10) -> list[str]:
     )
 
 
-def _too_many(
-    progress: Progress, unit: Unit, bad: BadRow, receipts: Sequence[Receipt]
-) -> DataError:
+def _too_many(state: RunState, unit: Unit, bad: BadRow, receipts: Sequence[Receipt]) -> DataError:
     return rejects.too_many(
         unit.segments[bad.segment],
-        progress.findings.first_lines[unit.index][bad.segment] or 0,
+        state.findings.first_lines[unit.index][bad.segment] or 0,
         bad,
         rejected=sum(receipt.rejected for receipt in receipts),
         rows=sum(receipt.rows for receipt in receipts),
-        whole=len(receipts) == len(progress.units) and all(r.whole for r in receipts),
-        limit=progress.recipe.job.max_bad_rows,
+        whole=len(receipts) == len(state.units) and all(r.whole for r in receipts),
+        limit=state.recipe.job.max_bad_rows,
     )
 
 
-def _check_bad_rows(progress: Progress, read: Mapping[int, Receipt]) -> None:
+def _check_bad_rows(state: RunState, read: Mapping[int, Receipt]) -> None:
     """Fails once the limit is certainly passed. Only an unbroken row of units has true lines."""
-    if not progress.recipe.writes:
+    if not state.recipe.writes:
         return
-    job, is_settled = progress.recipe.job, not progress.to_do()
+    job, is_settled = state.recipe.job, not state.to_do()
     known = [read[index] for index in itertools.takewhile(read.__contains__, itertools.count())]
     if is_settled:
         bad = sum(receipt.rejected for receipt in known)
@@ -118,43 +134,43 @@ def _check_bad_rows(progress: Progress, read: Mapping[int, Receipt]) -> None:
         too_many = isinstance(job.max_bad_rows, int) and firm > job.max_bad_rows
         standings = {index: receipt.standing for index, receipt in read.items()}
         last = min(stop, len(known) - 1)
-        too_many |= limit.is_lost(job, progress.most_good_rows(), standings, last)
-    for unit, receipt in zip(progress.units, known, strict=False) if too_many else ():
+        too_many |= limit.is_lost(job, state.most_good_rows(), standings, last)
+    for unit, receipt in zip(state.units, known, strict=False) if too_many else ():
         if first := receipt.first_bad if is_settled else receipt.first_firm:
-            raise _too_many(progress, unit, first, list(read.values()))
+            raise _too_many(state, unit, first, list(read.values()))
 
 
-def review(progress: Progress, new: Mapping[int, Receipt]) -> Progress:
+def review(state: RunState, new: Mapping[int, Receipt]) -> RunState:
     """Takes in receipts, and keeps those that the others do not make stale."""
     if not new:
-        return progress
-    receipts = {**progress.receipts, **new}
-    units, findings = _reconcile(progress, receipts)
+        return state
+    receipts = {**state.receipts, **new}
+    units, findings = _reconcile(state, receipts)
     read = {
         unit.index: receipts[unit.index]
-        for unit, before in zip(units, progress.units, strict=True)
+        for unit, before in zip(units, state.units, strict=True)
         if unit == before and unit.index in receipts
     }
-    types = progress.recipe.types
+    types = state.recipe.types
     for index, receipt in read.items():
         if index in new and receipt.types is not None:
             types = types | receipt.types
-    ways = inference.readings(progress.recipe.spec, types)
+    ways = inference.readings(state.recipe.spec, types)
 
     def stands(receipt: Receipt) -> bool:
-        if not receipt.whole or not progress.recipe.writes:
+        if not receipt.whole or not state.recipe.writes:
             return receipt.whole
         return receipt.used is not None and receipt.used.items() <= ways.items()
 
-    progress = dataclasses.replace(
-        progress,
-        recipe=dataclasses.replace(progress.recipe, types=types),
+    state = dataclasses.replace(
+        state,
+        recipe=dataclasses.replace(state.recipe, types=types),
         units=tuple(units),
         receipts={index: receipt for index, receipt in read.items() if stands(receipt)},
         findings=findings,
     )
-    if not progress.to_do():
+    if not state.to_do():
         # What the types leave open explains bad rows better than the rows themselves.
-        inference.settle(progress.recipe.spec, progress.plan.recipe.types, types)
-    _check_bad_rows(progress, read)
-    return progress
+        inference.settle(state.recipe.spec, state.plan.recipe.types, types)
+    _check_bad_rows(state, read)
+    return state

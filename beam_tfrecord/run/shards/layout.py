@@ -8,11 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_tfrecord.job.model import Output
+from beam_tfrecord.plan.sizing import default_shard_bytes
 from beam_tfrecord.run.shards.pieces import Piece
-
-SMALLEST_DEFAULT_BYTES = 16_000_000
-LARGEST_DEFAULT_BYTES = 256_000_000
-DEFAULT_SHARDS = 64
 
 _LARGEST_SHARE = 1.5  # Of the target size.
 _ROOMY_SHARE = 1.3  # Of the target size: the most that joining aims at.
@@ -21,17 +18,12 @@ _EVEN_ENOUGH = 1.15  # The largest piece over the mean. Leaves room for uneven c
 _BLOCKS_A_SHARD = 8  # With fewer, a count of shards is met by cutting inside blocks.
 
 
-class Span(NamedTuple):
+class PieceSpan(NamedTuple):
     """The records of a piece from `start` up to `stop`."""
 
     piece: Piece
     start: int
     stop: int
-
-
-def default_shard_bytes(total_bytes: float) -> float:
-    shards = min(max(total_bytes // SMALLEST_DEFAULT_BYTES, 1), DEFAULT_SHARDS)
-    return max(min(total_bytes / shards, LARGEST_DEFAULT_BYTES), SMALLEST_DEFAULT_BYTES)
 
 
 class _Line:
@@ -48,7 +40,7 @@ class _Line:
         after = min(max(int(self.bytes.searchsorted(position)), 1), len(self.bytes) - 1)
         return after - int(position - self.bytes[after - 1] < self.bytes[after] - position)
 
-    def shards(self, cuts: Sequence[int]) -> list[list[Span]]:
+    def shards(self, cuts: Sequence[int]) -> list[list[PieceSpan]]:
         """The shards between cuts, which count records."""
         starts = self.records[self.piece_edges]
         shards = []
@@ -56,7 +48,9 @@ class _Line:
             first, last = starts.searchsorted([start, stop - 1], "right") - 1
             shards.append(
                 [
-                    Span(self.pieces[i], int(max(start - begin, 0)), int(min(stop, end) - begin))
+                    PieceSpan(
+                        self.pieces[i], int(max(start - begin, 0)), int(min(stop, end) - begin)
+                    )
                     for i in range(first, last + 1)
                     for begin, end in [(starts[i], starts[i + 1])]
                 ]
@@ -119,7 +113,7 @@ def _by_size(line: _Line, target: float) -> list[int]:
     return [int(cut) for cut in line.records[edges]]
 
 
-def lay_out(pieces: Sequence[Piece], output: Output) -> dict[str, list[list[Span]]]:
+def lay_out(pieces: Sequence[Piece], output: Output) -> dict[str, list[list[PieceSpan]]]:
     """The shards of each split, given all pieces in order."""
     by_split: dict[str, list[Piece]] = {}
     for piece in pieces:

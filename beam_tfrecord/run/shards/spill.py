@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from beam_tfrecord import storage
 from beam_tfrecord.features.sequences import HASH
+from beam_tfrecord.plan.sizing import SORT_BYTES
 from beam_tfrecord.run.model import Spill
 from beam_tfrecord.run.shards.pieces import runs
 from beam_tfrecord.storage import staged
@@ -24,8 +25,6 @@ from beam_tfrecord.table import arrays
 
 RUN_BYTES = 24 << 20
 BLOCK_BYTES = 2 << 20  # At most about this, where a few keys have most of the rows.
-SORT_BYTES = 96 << 20  # A larger bucket is divided again, on its worker's disk.
-MOST_BUCKETS = 1024  # Keeps blocks at some 20 kB, however large the input.
 _SUB_BUCKETS = 64
 
 _ENTRY = np.dtype([("split", "<i4"), ("bucket", "<i4"), ("start", "<i8"), ("size", "<i8")])

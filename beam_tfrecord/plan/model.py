@@ -1,0 +1,117 @@
+"""A plan: a job cut into units, with all that workers need to know."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from beam_tfrecord.dataset import manifest
+from beam_tfrecord.dataset.commit import Attempt
+from beam_tfrecord.dataset.merge import Addition
+from beam_tfrecord.features.fits.stored import Fitted
+from beam_tfrecord.features.infer.inference import Types
+from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.inputs.bounds import most_rows
+from beam_tfrecord.inputs.table import Segment
+from beam_tfrecord.job.model import Job
+
+RECORD = "record"  # The column that holds whole records.
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Consecutive stretches of input that one worker reads, aimed at `parts` shards a split."""
+
+    index: int
+    segments: tuple[Segment, ...]
+    parts: int = 1
+
+    @property
+    def weight(self) -> int:
+        return sum(segment.weight for segment in self.segments)
+
+    @property
+    def most_good_rows(self) -> int:
+        return sum(map(most_rows, self.segments))
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """How finely a run works.
+
+    Attributes:
+        batch_bytes: Of decoded input.
+        block_bytes: Of records, for each split, or under None for any other. Shards are joined
+            from whole blocks where they can be.
+        buckets: By split likewise: how many parts an exchange has, and at how many shards each is
+            aimed.
+    """
+
+    batch_bytes: int
+    block_bytes: Mapping[str | None, int]
+    buckets: Mapping[str | None, tuple[int, int]] = field(default_factory=dict)
+
+    def block_bytes_of(self, split: str) -> int:
+        return self.block_bytes.get(split) or self.block_bytes[None]
+
+    def buckets_of(self, split: str) -> tuple[int, int]:
+        return self.buckets.get(split) or self.buckets[None]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a worker needs beside its unit.
+
+    Attributes:
+        job: Without its input paths.
+        columns: Those to read: the spec's and the split key's.
+        fitted: None while the rows are tallied for what the spec needs fitted.
+        writes: False if the run only learns the types.
+        ready: The spec of the records, if the one column holds serialized ones.
+        run: 1 for a new dataset, and one more for each append.
+    """
+
+    job: Job
+    spec: Spec
+    columns: tuple[str, ...]
+    types: Types
+    fitted: Fitted | None
+    sizes: Sizes
+    writes: bool = True
+    ready: Job | None = None
+    run: int = 1
+
+
+class Remarks(NamedTuple):
+    """What to tell the user at once. No manifest stores it, as it says nothing of the content."""
+
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def log(self) -> None:
+        for level, lines in ((logging.INFO, self.notes), (logging.WARNING, self.warnings)):
+            for line in lines:
+                logging.getLogger("beam_tfrecord").log(level, "%s", line)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A job cut into units.
+
+    Attributes:
+        request: The job as it was given, or as the dataset to append to was.
+        schema: The source columns, as the manifest stores them.
+    """
+
+    attempt: Attempt
+    job: Job
+    recipe: Recipe
+    units: tuple[Unit, ...]
+    inputs: tuple[manifest.Input, ...]
+    request: dict[str, Any]
+    schema: str
+    estimated_bytes: int
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    remarks: Remarks = field(default_factory=Remarks)
+    addition: Addition = field(default_factory=Addition)

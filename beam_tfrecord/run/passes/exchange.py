@@ -1,0 +1,127 @@
+"""The pass that shuffles or groups: each bucket is brought together, sorted, and written."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from beam_tfrecord.codec.deflate import Packing
+from beam_tfrecord.codec.encode import Framed, encode
+from beam_tfrecord.dataset.counts import FeatureCounts
+from beam_tfrecord.features import sequences
+from beam_tfrecord.features.infer.pin import describe
+from beam_tfrecord.features.large_groups import LargeGroups, too_large
+from beam_tfrecord.features.sequences import HASH
+from beam_tfrecord.job.digest import digest
+from beam_tfrecord.job.model import Group
+from beam_tfrecord.plan.model import RECORD, Recipe
+from beam_tfrecord.run.context import RunContext
+from beam_tfrecord.run.model import FRAME_BYTES, Spill, Written, recall, remember
+from beam_tfrecord.run.passes.base import KeyedPass, Tasks
+from beam_tfrecord.run.passes.settle import RunState
+from beam_tfrecord.run.progress import Progress
+from beam_tfrecord.run.shards import spill
+from beam_tfrecord.run.shards.pieces import PieceWriter, runs
+from beam_tfrecord.table import arrays
+from beam_tfrecord.version import VERSION
+
+_CHUNK_BYTES = 4 << 20
+
+_Chunk = tuple[Framed, npt.NDArray[np.uint64], int]  # Records, their hashes, dropped steps.
+
+
+def _chunk_rows(table: pa.Table) -> int:
+    return max(int(len(table) * _CHUNK_BYTES / table.nbytes), 1)
+
+
+def _shuffled(table: pa.Table) -> Iterator[_Chunk]:
+    hashes, records = arrays.to_numpy(table[HASH].chunk(0)), table[RECORD].chunk(0)
+    order, step = hashes.argsort(), _chunk_rows(table)  # No two rows have the same hash.
+    for start in range(0, len(order), step):
+        rows = order[start : start + step]
+        yield Framed.of(records.take(arrays.from_numpy(rows))), hashes[rows], 0
+
+
+def _grouped(
+    recipe: Recipe, group: Group, table: pa.Table, counts: FeatureCounts
+) -> Iterator[_Chunk]:
+    _, steps = describe(recipe.spec, recipe.types, recipe.fitted)
+    limit = recipe.job.max_record_size
+    for records in sequences.collapse(group, recipe.spec, steps, table, _chunk_rows(table)):
+        framed = encode(records.count, records.features, records.feature_lists)
+        sizes = np.diff(framed.offsets) - FRAME_BYTES
+        if sizes.max() > limit:
+            record = int((sizes > limit).argmax())
+            steps_taken = len(next(iter(records.feature_lists.values()))[record])
+            raise too_large(records.key(record), int(sizes[record]), steps_taken, recipe.spec)
+        counts.count(records.count, records.features, records.feature_lists, None)
+        yield framed, records.hashes, records.dropped_steps
+
+
+def write_bucket(
+    recipe: Recipe,
+    split: str,
+    bucket: int,
+    blocks: Iterable[bytes | pa.Buffer],
+    folder: str,
+    progress: Progress,
+) -> Written:
+    buckets, parts = recipe.sizes.buckets_of(split)
+    own = spill.Range().part(bucket, buckets)
+    group, counts, dropped_steps = recipe.job.group, FeatureCounts(), 0
+    large = LargeGroups(group, recipe.spec) if group else None
+    with PieceWriter(folder, Packing.of(recipe.job.output), recipe.sizes.block_bytes_of) as writer:
+        for table in spill.portions(blocks, own, folder, large.sift if large else iter):
+            progress.advance()
+            chunks = _grouped(recipe, group, table, counts) if group else _shuffled(table)
+            for framed, hashes, dropped in chunks:
+                for part, start, stop in runs(own.parts_of(hashes, parts)):
+                    writer.add(part, split, framed, start, stop)
+                dropped_steps += dropped
+                progress.advance()
+            progress.advance(len(table))
+            del table, chunks
+        if large:
+            progress.advance(large.dropped_steps)
+            dropped_steps += large.dropped_steps
+        return Written(writer.finish(), {split: counts}, dropped_steps)
+
+
+@dataclass(frozen=True)
+class ExchangeRows(KeyedPass):
+    """With `carries`, the blocks themselves are sent, and not references to them."""
+
+    carries: bool
+
+    def tasks(self, ctx: RunContext, state: RunState) -> Tasks:
+        receipts, stage = state.in_order(), "grouping" if state.recipe.job.group else "shuffling"
+        ctx.progress.begin(stage, sum(receipt.rows - receipt.rejected for receipt in receipts))
+        key = digest(VERSION, state.recipe, [receipt.key for receipt in receipts])
+        return Tasks([receipt.spill for receipt in receipts if receipt.spill], (state.recipe, key))
+
+    def send(self, ctx: RunContext, stored: Spill) -> Iterator[tuple[str, Any]]:
+        shares = spill.contents(stored) if self.carries else spill.references(stored)
+        return ((f"{split}:{bucket}", share) for split, bucket, share in shares)
+
+    def work(
+        self, ctx: RunContext, shared: tuple[Recipe, str], task: tuple[str, Iterable[Any]]
+    ) -> tuple[int, Written]:
+        (recipe, all_units), (name, shares) = shared, task
+        (split, bucket), key = name.split(":"), digest(all_units, name)
+        if written := recall(ctx.folders, key, Written):
+            ctx.progress.advance(reused=1)
+            return int(bucket), written
+        blocks = shares if self.carries else (block for own in shares for block in own.read())
+        written = write_bucket(recipe, split, int(bucket), blocks, ctx.staging, ctx.progress)
+        remember(ctx.staging, key, written)
+        return int(bucket), written
+
+    def combine(
+        self, ctx: RunContext, state: RunState, results: Sequence[tuple[int, Written]]
+    ) -> RunState:
+        in_order = sorted(results, key=lambda result: result[0])
+        return dataclasses.replace(state, buckets=[written for _, written in in_order])

@@ -1,0 +1,50 @@
+"""The pass that fits features, from the units' tallies of the training rows."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import DataError, show
+from beam_tfrecord.features.fits.tally import Tally
+from beam_tfrecord.job.model import TRAIN
+from beam_tfrecord.plan.model import Recipe
+from beam_tfrecord.run.context import RunContext
+from beam_tfrecord.run.passes.base import Pass, Tasks
+from beam_tfrecord.run.passes.settle import RunState
+from beam_tfrecord.storage import staged
+from beam_tfrecord.storage.staged import Staged
+
+
+def _merged(recipe: Recipe, tallies: Iterable[Staged]) -> Tally:
+    merged = Tally(recipe.spec)
+    for tally in tallies:
+        merged.merge(storage.read_bytes(tally.path))
+    return merged
+
+
+class FitFeatures(Pass):
+    """Merges the tallies in input order, in two levels. Then all units are to be read again."""
+
+    def tasks(self, ctx: RunContext, state: RunState) -> Tasks:
+        if state.recipe.fitted is not None:
+            return Tasks()
+        if not any(receipt.written.counts for receipt in state.in_order()):
+            raise DataError(
+                f"there is nothing to fit on: the split {show(TRAIN)} has no rows",
+                f"the training rows must be in a split named {TRAIN}",
+            )
+        tallies = [receipt.tally for receipt in state.in_order() if receipt.tally]
+        ctx.progress.begin("fitting", len(tallies))
+        size = math.isqrt(len(tallies)) + 1
+        return Tasks([tallies[i : i + size] for i in range(0, len(tallies), size)], state.recipe)
+
+    def work(self, ctx: RunContext, recipe: Recipe, tallies: Sequence[Staged]) -> Staged:
+        ctx.progress.advance(len(tallies))
+        return staged.write(ctx.staging, "tally", _merged(recipe, tallies).to_bytes())
+
+    def combine(self, ctx: RunContext, state: RunState, results: Sequence[Staged]) -> RunState:
+        if state.recipe.fitted is not None:
+            return state
+        recipe = dataclasses.replace(state.recipe, fitted=_merged(state.recipe, results).finish())
+        return dataclasses.replace(state, recipe=recipe, receipts={})

@@ -1,0 +1,157 @@
+"""The last pass: describes what the run made, and commits it."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+from beam_tfrecord import storage
+from beam_tfrecord.dataset import commit, manifest
+from beam_tfrecord.dataset.counts import FeatureCounts
+from beam_tfrecord.dataset.manifest import Input, Manifest, Rows
+from beam_tfrecord.dataset.merge import Contribution, complete
+from beam_tfrecord.errors import DataError, count, show, show_some
+from beam_tfrecord.features import splits
+from beam_tfrecord.features.description import FeatureInfo
+from beam_tfrecord.features.fits.stored import Fitted, stored_files
+from beam_tfrecord.features.infer import inference
+from beam_tfrecord.features.infer.pin import describe, pin
+from beam_tfrecord.job.fingerprint import storable
+from beam_tfrecord.job.model import Csv, Job
+from beam_tfrecord.run.context import RunContext
+from beam_tfrecord.run.passes.base import Pass
+from beam_tfrecord.run.passes.settle import RunState
+from beam_tfrecord.storage.scope import ThreadPool
+from beam_tfrecord.storage.staged import Staged
+from beam_tfrecord.version import VERSION
+
+_THREADS = 32
+_WORTH_A_LISTING = 20
+
+Infos = dict[str, FeatureInfo]
+
+
+def _inputs_of(state: RunState) -> tuple[manifest.Input, ...]:
+    revised = state.findings.detected
+    return tuple(
+        entry.model_copy(update={"detected": revised[entry.path]})
+        if entry.path in revised
+        else entry
+        for entry in state.plan.inputs
+    )
+
+
+def pinned_job(state: RunState) -> Job:
+    """The job with its types, its split key, and whatever dialect all its files share."""
+    job = pin(state.plan.job, state.recipe.spec, state.recipe.types)
+    dialects = [entry.detected for entry in _inputs_of(state) if entry.detected]
+    shared = {
+        key: value
+        for key, value in (dialects[0] if dialects else {}).items()
+        if all(other.get(key) == value for other in dialects)
+    }
+    csv = Csv.model_validate(shared | job.input.csv.to_dict())
+    return job.model_copy(update={"input": job.input.model_copy(update={"csv": csv})})
+
+
+def _describe_ready(declared: Job, counts: FeatureCounts) -> tuple[Infos, Infos]:
+    """Ready records describe themselves. What the user declared must agree, and adds shapes."""
+    sections: tuple[Infos, Infos] = ({}, {})
+    for (is_list, name), kind in sorted(counts.kinds.items()):
+        feature = ((declared.feature_lists if is_list else declared.features) or {}).get(name)
+        if feature and feature.type not in (None, kind) and not feature.raw:
+            raise DataError(
+                f"the feature {show(name)} is {kind} in the records, not {feature.type}"
+            )
+        is_scalar = not is_list and counts.features.get(name, (0, 0, 0))[1:] == (1, 1)
+        declared_shape = feature.shape if feature and not is_list else None
+        shape = declared_shape or (() if is_scalar else None)
+        sections[is_list][name] = FeatureInfo(
+            type=kind, shape=shape, raw=feature.raw if feature else None
+        )
+    return sections
+
+
+def _contribution(state: RunState) -> Contribution:
+    results = state.written()
+    plan, recipe, receipts = state.plan, state.recipe, state.in_order()
+    counts = {name: FeatureCounts() for name in splits.named_by(plan.job)}
+    everything = FeatureCounts()
+    for result in results:
+        for split, own in result.counts.items():
+            counts.setdefault(split, FeatureCounts()).merge(own)
+            everything.merge(own)
+    read, rejected = sum(r.rows for r in receipts), sum(r.rejected for r in receipts)
+    if read == rejected and recipe.run == 1:
+        problem = f"all {count(read, 'row')} are bad" if read else "the input has no rows"
+        raise DataError(f"{problem}, so there is nothing to write")
+    rows = Rows(read=read, written=read - rejected, rejected=rejected)
+    settled = inference.settle(recipe.spec, plan.recipe.types, recipe.types)
+    empty = [name for name, own in counts.items() if not own.records and read]
+    warnings = [f"the split {show(name)} got no records" for name in empty]
+    if recipe.ready:
+        features, feature_lists = _describe_ready(recipe.ready, everything)
+    else:
+        features, feature_lists = describe(recipe.spec, recipe.types, recipe.fitted)
+    fitted, small_files = stored_files(recipe.spec, recipe.fitted or Fitted())
+    is_declared = recipe.ready is not None and recipe.ready.feature_lists is not None
+    is_sequence = plan.job.feature_lists or feature_lists or is_declared
+    run = manifest.Run(
+        version=VERSION,
+        fingerprint=plan.attempt.fingerprint,
+        rows=rows,
+        dropped_steps=sum(result.dropped_steps for result in results),
+        notes=(*plan.notes, *state.findings.notes, *settled.notes),
+        warnings=(*plan.warnings, *settled.warnings, *warnings),
+    )
+    part = Manifest(
+        record_type="sequence_example" if is_sequence else "example",
+        compression=plan.job.output.compression,
+        features=features,
+        feature_lists=feature_lists,
+        rows=rows,
+        splits={},
+        inputs=_inputs_of(state),
+        job=storable(pinned_job(state).as_given()),
+        request=plan.request,
+        source_schema=plan.schema,
+        columns=inference.to_json(recipe.spec, recipe.types),
+        fitted=fitted,
+        ready_records=recipe.ready is not None,
+        runs=(run,),
+    )
+    return Contribution(part, counts, state.made, small_files, plan.addition)
+
+
+def _changed(folder: str, own: Sequence[Input]) -> list[str]:
+    if len(own) >= _WORTH_A_LISTING:
+        now = set(storage.list_files(folder, recursive=False))
+    else:
+        now = set(filter(None, (storage.stat(entry.path) for entry in own)))
+    return [entry.path for entry in own if (entry.path, entry.bytes, entry.stamp) not in now]
+
+
+def _check_unchanged(inputs: Sequence[Input]) -> None:
+    by_folder = collections.defaultdict(list)
+    for entry in inputs:
+        by_folder[storage.parent(entry.path)].append(entry)
+    with ThreadPool(_THREADS) as pool:
+        changed = [p for own in pool.map(_changed, by_folder, by_folder.values()) for p in own]
+    if changed:
+        raise DataError(
+            f"the input changed during the run: {show_some(map(storage.display, changed))}",
+            "nothing was committed; run again when it is complete",
+        )
+
+
+class CommitDataset(Pass):
+    has_tasks = False
+
+    def combine(self, ctx: RunContext, state: RunState, results: Sequence[Any]) -> None:
+        run = _contribution(state)
+
+        def build(old: Manifest | None) -> tuple[Manifest, dict[str, Staged]]:
+            _check_unchanged(run.part.inputs)
+            return complete(run, old if state.recipe.run > 1 else None, state.plan.job, ctx.staging)
+
+        # Rows from memory may change their order between tries, but their fingerprint is unique.
+        commit.commit(ctx, build, [made.file for made in run.made] if run.part.inputs else ())

@@ -1,0 +1,70 @@
+"""The passes that read the units, until no receipt rests on a wrong guess."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from beam_tfrecord.errors import Error
+from beam_tfrecord.job.digest import digest
+from beam_tfrecord.plan.model import Recipe, Unit
+from beam_tfrecord.run.context import RunContext
+from beam_tfrecord.run.model import Receipt, recall, remember
+from beam_tfrecord.run.passes.base import Pass, Tasks
+from beam_tfrecord.run.passes.settle import RunState, review
+from beam_tfrecord.run.units import read_unit
+from beam_tfrecord.version import VERSION
+
+_MOST_ROUNDS = 20
+
+
+class _Shared(NamedTuple):
+    recipe: Recipe
+    key: str  # Stands for the recipe and our version.
+    most_good_rows: int  # Of the whole input.
+
+
+@dataclass(frozen=True)
+class ReadUnits(Pass):
+    """Reads each unit that has no receipt. The recipe says where its rows go."""
+
+    again: bool = False
+
+    def tasks(self, ctx: RunContext, state: RunState) -> Tasks:
+        units, recipe, progress = state.to_do(), state.recipe, ctx.progress
+        if not units:
+            return Tasks()
+        stage = "writing" if recipe.writes and recipe.fitted is not None else "scanning"
+        progress.begin("redoing" if self.again else stage, sum(unit.weight for unit in units))
+        progress.standings = {index: own.standing for index, own in state.receipts.items()}
+        return Tasks(units, _Shared(recipe, digest(VERSION, recipe), state.most_good_rows()))
+
+    def work(self, ctx: RunContext, shared: _Shared, unit: Unit) -> tuple[int, Receipt]:
+        key, resumes = digest(shared.key, unit), shared.recipe.writes
+        if resumes and (receipt := recall(ctx.folders, key, Receipt)):
+            ctx.progress.advance(unit.weight, receipt.rows, reused=1)
+            ctx.progress.standings[unit.index] = receipt.standing
+            return unit.index, receipt
+        receipt = read_unit(ctx, shared.recipe, unit, key, shared.most_good_rows)
+        if resumes and receipt.whole:
+            remember(ctx.staging, key, receipt)
+        return unit.index, receipt
+
+    def combine(
+        self, ctx: RunContext, state: RunState, results: Sequence[tuple[int, Receipt]]
+    ) -> RunState:
+        return review(state, dict(results))
+
+
+class SettleUnits(Pass):
+    """Leaves every unit with a receipt. Those that are still stale, which is rare, it reads."""
+
+    has_tasks = False
+
+    def combine(self, ctx: RunContext, state: RunState, results: Sequence[Any]) -> RunState:
+        read = ReadUnits(again=True)
+        for _ in range(_MOST_ROUNDS):
+            units, shared = read.tasks(ctx, state)
+            if not units:
+                return state
+            state = read.combine(ctx, state, [read.work(ctx, shared, unit) for unit in units])
+        raise Error("the input reads differently each time", "is something writing to it?")
