@@ -159,10 +159,6 @@ class Spec:
     warnings: tuple[str, ...]
     is_append: bool = False
 
-    @property
-    def key_columns(self) -> tuple[str, ...]:
-        return tuple(self.keys)
-
     @functools.cached_property
     def fitted(self) -> dict[str, Resolved]:
         """The name of each fit that needs the training rows, and a feature that uses it."""

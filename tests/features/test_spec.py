@@ -65,7 +65,7 @@ def test_columns_are_in_file_order_and_include_the_keys():
     )
     assert found.features["p"].columns == ("p2", "p1")
     assert found.columns == ("label", "p2", "p1", "home.zip")
-    assert found.key_columns == ("home.zip", "label")
+    assert tuple(found.keys) == ("home.zip", "label")
     assert list(found.fitted) == ["feature_lists.p"]
 
 
