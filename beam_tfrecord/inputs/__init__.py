@@ -1,1 +1,1 @@
-"""Files to segments, and a segment to Arrow batches."""
+"""Files to segments, and a segment to Arrow batches. Each format is a module or a folder here."""

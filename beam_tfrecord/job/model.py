@@ -36,6 +36,7 @@ def _character(text: str) -> str:
     return text
 
 
+FormatName = Literal["csv", "parquet"]  # Each is a module of `inputs`.
 SplitName = Annotated[Text, AfterValidator(_split_name)]
 _Character = Annotated[Text, AfterValidator(_character)]
 
@@ -83,7 +84,7 @@ class Input(Model):
     paths: Paths | dict[SplitName, Paths] = Field(
         (), description="Files, folders or globs; or such a list for each split."
     )
-    format: Literal["csv", "parquet"] | None = None
+    format: FormatName | None = None
     csv: Csv = Field(default_factory=Csv)
 
     @classmethod

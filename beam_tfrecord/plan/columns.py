@@ -11,7 +11,8 @@ import pyarrow as pa
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, count, show_some
 from beam_tfrecord.features.spec import Spec, resolve
-from beam_tfrecord.inputs.table import SourceFile, Table
+from beam_tfrecord.inputs.input_table import InputTable
+from beam_tfrecord.inputs.protocol import SourceFile
 from beam_tfrecord.job.model import Job
 
 _MOST_WARNINGS = 5
@@ -24,7 +25,7 @@ class Columns:
     shapes: Mapping[str, tuple[int, ...]]
 
     @classmethod
-    def of(cls, table: Table) -> "Columns":
+    def of(cls, table: InputTable) -> "Columns":
         return cls(table.columns, table.untyped, table.shapes)
 
     def resolve(self, job: Job, is_append: bool = False) -> Spec:

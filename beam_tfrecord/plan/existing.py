@@ -12,7 +12,7 @@ from beam_tfrecord.errors import DataError, Error, Hint, JobError, show_some
 from beam_tfrecord.features.fits.stored import Fitted, stored_files
 from beam_tfrecord.features.ops.base import ops_of
 from beam_tfrecord.features.spec import Spec
-from beam_tfrecord.inputs.table import Found
+from beam_tfrecord.inputs.protocol import Found
 from beam_tfrecord.job.fingerprint import fingerprint, storable
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.columns import Columns

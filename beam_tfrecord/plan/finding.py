@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from beam_tfrecord.dataset.manifest import Manifest
 from beam_tfrecord.errors import JobError
-from beam_tfrecord.inputs.files import Paths, find_files
-from beam_tfrecord.inputs.table import Found
+from beam_tfrecord.inputs.discovery import Paths, find_files
+from beam_tfrecord.inputs.protocol import Found
 from beam_tfrecord.job.model import Job
 
 
@@ -32,5 +32,5 @@ def find(job: Job, base: Manifest | None = None) -> InputFiles:
     listing, paths = InputFiles([], [], {}, []), Paths(job.input)
     empty, converted = (listing.empty, {one.path for one in base.inputs}) if base else (None, set())
     for one in find_files(job.input, job.output.path, empty, converted, listing.warnings.append):
-        (listing.skipped if paths.is_bystander(one.entry.path) else listing.tables).append(one)
+        (listing.skipped if paths.is_skipped(one.entry.path) else listing.tables).append(one)
     return listing

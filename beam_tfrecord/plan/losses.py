@@ -10,7 +10,7 @@ from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.manifest import Manifest
 from beam_tfrecord.errors import Error, Hint, JobError, Note, Setting, count, show_some
 from beam_tfrecord.features.spec import Spec
-from beam_tfrecord.inputs.table import Found
+from beam_tfrecord.inputs.protocol import Found
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.fingerprint import storable
 from beam_tfrecord.job.model import Job

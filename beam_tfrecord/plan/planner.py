@@ -27,8 +27,8 @@ from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.infer.pin import describe
 from beam_tfrecord.features.spec import Spec
-from beam_tfrecord.inputs import table
-from beam_tfrecord.inputs.table import Found
+from beam_tfrecord.inputs.input_table import InputTable, probe
+from beam_tfrecord.inputs.protocol import Found
 from beam_tfrecord.job.fingerprint import storable
 from beam_tfrecord.job.model import TRAIN, Job
 from beam_tfrecord.plan import existing, losses, samples, sizing
@@ -64,7 +64,7 @@ class _Basis:
     """What a plan is made of. For an append most of it comes from the dataset."""
 
     job: Job
-    source: table.Table
+    source: InputTable
     columns: Columns
     spec: Spec
     types: Types = field(default_factory=Types)
@@ -81,7 +81,7 @@ def output_of(job: Job) -> str:
 
 def _fresh(job: Job, listing: InputFiles) -> _Basis:
     found = [*listing.tables, *listing.skipped]
-    source = table.probe(found, job.input, job.max_record_size)
+    source = probe(found, job.input, job.max_record_size)
     if not source.columns:
         names = show_some(storage.display(one.entry.path) for one in found)
         raise DataError(f"the input has no rows{': ' * bool(names)}{names}")
@@ -237,7 +237,7 @@ def _plan_append(
     files = new_files.Sorted(listing.tables, {}, [], [])
     if not memory:
         files = new_files.sort_files(old, listing.tables, jobs.now)
-    source = table.probe([*files.new, *listing.skipped], jobs.now.input, jobs.now.max_record_size)
+    source = probe([*files.new, *listing.skipped], jobs.now.input, jobs.now.max_record_size)
     kept = append_spec.spec_to_append(given, jobs, old, Columns.of(source))
     append_spec.check_related(source.files, kept.spec)
     fitted = existing.fitted_in(there.output, old, kept.spec) if kept.spec.fitted else Fitted()

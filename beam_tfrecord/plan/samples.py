@@ -17,7 +17,8 @@ from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.records import encode_rows
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.features.splits import assign
-from beam_tfrecord.inputs import table
+from beam_tfrecord.inputs import segments
+from beam_tfrecord.inputs.protocol import InputFormat, SourceFile
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.storage.scope import ThreadPool
 from beam_tfrecord.table.batch import Batch
@@ -39,25 +40,25 @@ class Growth(NamedTuple):
 
 
 class Sample(NamedTuple):
-    file: table.SourceFile
+    file: SourceFile
     batch: Batch
     share: float
 
 
-def take(files: Sequence[table.SourceFile], spec: Spec, columns: Sequence[str]) -> list[Sample]:
+def take(files: Sequence[SourceFile], spec: Spec, columns: Sequence[str]) -> list[Sample]:
     """Samples of the first, the largest and some evenly spread files of each format."""
-    chosen: dict[str, table.SourceFile] = {}
-    for name in ("csv", "parquet"):
-        if own := [file for file in files if file.format == name and file.weight]:
+    chosen: dict[str, SourceFile] = {}
+    for format in {file.format for file in files}:
+        if own := [file for file in files if file.format == format and file.weight]:
             spread = own[:: -(-len(own) // (_FILES - 1))]
             chosen |= {f.entry.path: f for f in [*spread, max(own, key=lambda f: f.weight)]}
     picked = [chosen[path] for path in sorted(chosen)]
     size = _PATH_SAMPLE_BYTES if spec.reads_files else _SAMPLE_BYTES
-    # A reader of Parquet holds a page of each column, so only a store's latency is worth threads.
+    # A reader may hold a page of each column, so only a store's latency is worth threads.
     is_remote = any(storage.is_remote(file.entry.path) for file in picked)
     with ThreadPool(_FILES) as pool:
         read = pool.map if is_remote else map
-        found = list(read(lambda file: table.sample(file, columns, size), picked))
+        found = list(read(lambda file: segments.sample(file, columns, size), picked))
     return [Sample(file, *one) for file, one in zip(picked, found, strict=True) if one]
 
 
@@ -110,9 +111,9 @@ def _sizes(job: Job, spec: Spec, split: str | None, slices: Iterable[_Slice]) ->
 
 def growth(
     job: Job, spec: Spec, types: Types, fitted: Fitted | None, samples: Sequence[Sample]
-) -> Mapping[str, Growth]:
+) -> Mapping[InputFormat, Growth]:
     """By format. Converting the samples also finds what is wrong with the split rule."""
-    totals: dict[str, list[float]] = collections.defaultdict(lambda: [0.0, 0.0, 0.0])
+    totals: dict[InputFormat, list[float]] = collections.defaultdict(lambda: [0.0, 0.0, 0.0])
     for file, whole, share in samples:
         batch = next(portioning.by_files(spec, whole, _FILE_SAMPLE_BYTES))
         if batch.rows and share:
@@ -120,5 +121,5 @@ def growth(
             records, exchanged = _sizes(job, spec, file.split, _built(spec, types, fitted, batch))
             for place, amount in enumerate((records * scale, exchanged * scale, file.weight)):
                 totals[file.format][place] += amount
-    found = {name: Growth(t[0] / t[2], t[1] / t[2]) for name, t in totals.items()}
-    return {name: found.get(name, Growth()) for name in ("csv", "parquet")}
+    found = {format: Growth(t[0] / t[2], t[1] / t[2]) for format, t in totals.items()}
+    return collections.defaultdict(Growth, found)

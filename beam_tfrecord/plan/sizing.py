@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from beam_tfrecord.inputs import table
+from beam_tfrecord.inputs.protocol import InputFormat, Segment, SourceFile
 from beam_tfrecord.job.model import TRAIN, Job
 from beam_tfrecord.plan.model import Sizes, Unit
 from beam_tfrecord.plan.samples import Growth
@@ -69,16 +69,16 @@ def _unit_bytes(aim: float, total_bytes: float) -> float:
 
 
 def _pack(
-    files: Sequence[table.SourceFile],
-    growth: Mapping[str, Growth],
+    files: Sequence[SourceFile],
+    growth: Mapping[InputFormat, Growth],
     unit_bytes: Mapping[str | None, float],
-) -> Iterator[tuple[list[table.Segment], float]]:
+) -> Iterator[tuple[list[Segment], float]]:
     """The segments of each unit, with the bytes of records that they should give."""
-    held: list[table.Segment] = []
+    held: list[Segment] = []
     size = 0.0
     for file in files:
         rate, wanted = growth[file.format].records, unit_bytes[file.split]
-        for segment in table.cut(file, max(round(file.weight * rate / wanted), 1)):
+        for segment in file.format.cut(file, max(round(file.weight * rate / wanted), 1)):
             is_full = size + segment.weight * rate / 2 > wanted or len(held) == _FILES_A_UNIT
             if held and (is_full or held[-1].split != segment.split):
                 yield held, size
@@ -119,7 +119,7 @@ def _batch_bytes(columns: int, growth: float) -> int:
 
 
 def cut(
-    job: Job, files: Sequence[table.SourceFile], growth: Mapping[str, Growth], columns: int
+    job: Job, files: Sequence[SourceFile], growth: Mapping[InputFormat, Growth], columns: int
 ) -> Cutting:
     by_files: dict[str | None, float] = collections.defaultdict(lambda: 1.0)
     for file in files:
@@ -134,7 +134,7 @@ def cut(
             by_split[split] += size * share
     exchanged = sum(file.weight * growth[file.format].exchanged for file in files)
     # Records understate the work of a job that parses, or exchanges, more than it writes.
-    effort = max(total, exchanged, sum(f.weight for f in files if f.format == "csv")) / total
+    effort = max(total, exchanged, sum(f.weight * f.format.parse_effort for f in files)) / total
     unit_bytes = {s: _unit_bytes(aim * effort, total * effort) / effort for s, aim in aims.items()}
     sizes = {None: total, **by_split}
     buckets = {}

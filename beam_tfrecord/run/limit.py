@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 
 from beam_tfrecord.features.faults import Fault
-from beam_tfrecord.inputs.model import Segment
+from beam_tfrecord.inputs.protocol import Segment
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.batch import Batch
@@ -35,8 +35,8 @@ class Standing(NamedTuple):
 
 
 def certain(segment: Segment, batch: Batch, faults: Sequence[Fault]) -> list[Fault]:
-    """The faults that neither a wider type nor another CSV syntax could make good."""
-    marks = segment.dialect.open_marks() if segment.dialect else ""
+    """The faults that neither a wider type nor a revised guess could make good."""
+    marks = segment.format.open_marks(segment)
     found = []
     for fault in faults:
         rows = fault.rows if fault.firm else fault.rows[:0]

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar, cast
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.counts import FeatureCounts
 from beam_tfrecord.features.infer.inference import Types
-from beam_tfrecord.inputs.table import Report
+from beam_tfrecord.inputs.protocol import SegmentReport
 from beam_tfrecord.run.limit import Standing
 from beam_tfrecord.run.shards.pieces import Piece
 from beam_tfrecord.storage import staged
@@ -65,7 +65,7 @@ class Receipt:
     """
 
     key: str
-    reports: tuple[Report | None, ...]
+    reports: tuple[SegmentReport | None, ...]
     types: Types | None
     used: Mapping[str, Hashable] | None
     whole: bool

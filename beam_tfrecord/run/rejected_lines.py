@@ -14,7 +14,7 @@ import pyarrow as pa
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.manifest import STAGING
 from beam_tfrecord.features.faults import Fault, by_cause
-from beam_tfrecord.inputs.model import Segment
+from beam_tfrecord.inputs.protocol import Segment
 from beam_tfrecord.plan.model import Unit
 from beam_tfrecord.storage import staged
 from beam_tfrecord.storage.staged import Sink, Staged

@@ -8,7 +8,8 @@ from typing import Any, TypeGuard
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, Hint, count, show
 from beam_tfrecord.features.faults import Fault, good_rows
-from beam_tfrecord.inputs.table import Segment
+from beam_tfrecord.inputs import formats
+from beam_tfrecord.inputs.protocol import InputFormat, Segment
 from beam_tfrecord.run import rejected_lines
 from beam_tfrecord.run.model import BadRow
 from beam_tfrecord.storage.staged import Sink
@@ -99,14 +100,14 @@ def as_record(
     return {"file": path, "line": line, "column": column, "reason": reason, "row": row}
 
 
-def describe(record: Mapping[str, Any], is_parquet: bool | None = None) -> str:
+def describe(record: Mapping[str, Any], format: InputFormat | None = None) -> str:
     """Where a bad row is, and what is wrong with it."""
     path, column = record["file"], record["column"]
-    if is_parquet is None:
-        is_parquet = path is None or path.lower().endswith((".parquet", ".pq"))
+    if path and not format:
+        format = formats.by_name(path) or formats.named(formats.DEFAULT)
     where = [
         *([storage.display(path)] if path else []),
-        f"{'row' if is_parquet else 'line'} {record['line']}",
+        f"{format.place if format else 'row'} {record['line']}",
         *([] if column is None else [f"column {show(column)}"]),
     ]
     return f"{', '.join(where)}: {record['reason']}"
@@ -133,4 +134,4 @@ def too_many(
         found = f"{'' if whole else 'at least '}{count(rejected, 'bad row')}"
         hints.insert(0, f"this is the first of {found}; max_bad_rows is {limit}")
     record = as_record(segment, first_line + bad.line, bad.column, bad.reason, None)
-    return DataError(describe(record, not segment.dialect), *hints)
+    return DataError(describe(record, segment.format), *hints)

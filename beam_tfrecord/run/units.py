@@ -6,7 +6,9 @@ from collections.abc import Hashable, Iterator, Mapping
 
 from beam_tfrecord.features.portioning import portions
 from beam_tfrecord.features.records import PORTION_BYTES
-from beam_tfrecord.inputs import bounds, table
+from beam_tfrecord.inputs import segments
+from beam_tfrecord.inputs.protocol import SegmentReport
+from beam_tfrecord.inputs.segments import SegmentReader
 from beam_tfrecord.plan.model import Recipe, Unit
 from beam_tfrecord.run import limit
 from beam_tfrecord.run.batches import convert_batch
@@ -23,33 +25,33 @@ class UnitReader:
     """The batches of a unit, each with its segment's number and the share of the unit read.
 
     Attributes:
-        most_rows: The bound of `bounds.most_rows` on the whole unit, after what has been read.
+        most_rows: The bound of `segments.most_rows` on the whole unit, after what has been read.
     """
 
     def __init__(self, recipe: Recipe, unit: Unit, spare_cores: bool) -> None:
         self._recipe = recipe
         self._unit = unit
         self._spare_cores = spare_cores
-        self.reports: list[table.Report | None] = [None] * len(unit.segments)
+        self.reports: list[SegmentReport | None] = [None] * len(unit.segments)
         self.most_rows = unit.most_good_rows
 
     def batches(self) -> Iterator[tuple[int, Batch, float]]:
         recipe, before, whole = self._recipe, 0, max(self._unit.weight, 1)
         for number, segment in enumerate(self._unit.segments):
-            reading = table.read(
+            reading = SegmentReader(
                 segment, recipe.columns, recipe.sizes.batch_bytes, self._spare_cores
             )
-            others = self.most_rows - bounds.most_rows(segment)
+            others = self.most_rows - segments.most_rows(segment)
             try:
                 for read in reading:
-                    self.most_rows = others + bounds.most_rows(segment, reading.report, read.done)
+                    self.most_rows = others + segments.most_rows(segment, reading.report, read.done)
                     for batch in portions(recipe.spec, read, PORTION_BYTES):
                         yield number, batch, (before + batch.done * segment.weight) / whole
             finally:
                 reading.close()
                 self.reports[number] = reading.report
             if reading.report.complete:
-                self.most_rows = others + bounds.most_rows(segment, reading.report)
+                self.most_rows = others + segments.most_rows(segment, reading.report)
             before += segment.weight
 
 

@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import yaml
 
-from beam_tfrecord.inputs import table as sources
+from beam_tfrecord.inputs import input_table
+from beam_tfrecord.inputs.discovery import find_files
+from beam_tfrecord.inputs.input_table import InputTable
+from beam_tfrecord.inputs.segments import SegmentReader
 from beam_tfrecord.job.model import Input
 
 
 class Result(NamedTuple):
-    table: sources.Table
+    table: InputTable
     rows: list  # Each a list of values in the order of the table's columns.
     lines: list
     bad: list  # (line, reason, text)
@@ -27,7 +30,11 @@ class Result(NamedTuple):
 
 def probe(paths, limit=64_000_000, format=None, **csv):
     input = Input(paths=paths, format=format, csv=csv)
-    return sources.probe(sources.find_files(input, None), input, limit)
+    return input_table.probe(find_files(input, None), input, limit)
+
+
+def cut(file, parts):
+    return file.format.cut(file, parts)
 
 
 def settle(segments, columns, batch_bytes):
@@ -36,9 +43,11 @@ def settle(segments, columns, batch_bytes):
     for passes in (1, 2):
         for segment in segments:
             if segment not in done:
-                reading = sources.read(segment, columns, batch_bytes)
+                reading = SegmentReader(segment, columns, batch_bytes)
                 done[segment] = (list(reading), reading.report)
-        reconciled = sources.reconcile(segments, [done[segment][1] for segment in segments])
+        reconciled = segments[0].format.reconcile(
+            segments, [done[segment][1] for segment in segments]
+        )
         if list(reconciled.segments) == list(segments):
             assert all(done[segment][1].complete for segment in segments)
             return [done[segment][0] for segment in segments], reconciled, passes
@@ -52,7 +61,7 @@ def read(paths, parts=1, batch_bytes=1 << 20, columns=None, **options):
     rows, lines, bad, hints, counts, notes = [], [], [], [], {}, list(table.notes)
     detected, most_passes = {}, 0
     for file in table.files:
-        batches, reconciled, passes = settle(sources.cut(file, parts), columns, batch_bytes)
+        batches, reconciled, passes = settle(cut(file, parts), columns, batch_bytes)
         for its_batches, first_line in zip(batches, reconciled.first_lines, strict=True):
             for batch in its_batches:
                 for array in batch.columns.values():

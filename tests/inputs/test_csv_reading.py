@@ -12,8 +12,9 @@ import pyarrow as pa
 import pytest
 
 from beam_tfrecord.errors import DataError, Error
-from beam_tfrecord.inputs import table as sources
-from tests.inputs.reading import pasted, probe, read
+from beam_tfrecord.inputs import segments
+from beam_tfrecord.inputs.segments import SegmentReader
+from tests.inputs.reading import cut, pasted, probe, read
 
 FILLER = "n,s\n" + "1234567,abcdefghijklmnopqrstuvwxyz\n" * 3000  # Longer than what is sniffed.
 AFTER_FILLER = 3002
@@ -203,38 +204,38 @@ def test_twenty_thousand_columns_but_not_more_than_the_limit(write):
 
 
 def test_only_wanted_columns_come_in_batches_of_about_the_size_asked_for(write):
-    (segment,) = sources.cut(probe(write(FILLER)).files[0], 1)
-    batches = list(sources.read(segment, ["s", "absent"], 35_000, threads=True))
+    (segment,) = cut(probe(write(FILLER)).files[0], 1)
+    batches = list(SegmentReader(segment, ["s", "absent"], 35_000, threads=True))
     assert [(list(batch.columns), batch.rows) for batch in batches] == [(["s"], 1000)] * 3
     assert [batch.done for batch in batches] == pytest.approx([1 / 3, 2 / 3, 1])
-    assert sum(batch.rows for batch in sources.read(segment, [], 35_000)) == 3000
+    assert sum(batch.rows for batch in SegmentReader(segment, [], 35_000)) == 3000
     assert pickle.loads(pickle.dumps(segment)) == segment
 
 
 def test_a_sample_stands_for_its_share(write):
-    batch, share = sources.sample(probe(write(FILLER)).files[0], ["n"], 3500)
+    batch, share = segments.sample(probe(write(FILLER)).files[0], ["n"], 3500)
     assert (batch.rows, share) == (100, pytest.approx(1 / 30))
-    assert sources.sample(probe(write("a,b\n")).files[0], ["a"], 3500) is None
+    assert segments.sample(probe(write("a,b\n")).files[0], ["a"], 3500) is None
 
 
 def test_a_late_accent_does_not_spoil_the_sample(write):
     (file,) = probe(write(FILLER.encode() + b"1,caf\xe9\n")).files
-    batch, share = sources.sample(file, ["n"], 1 << 20)
+    batch, share = segments.sample(file, ["n"], 1 << 20)
     assert batch.rows == pytest.approx(3001 * share, abs=1)
 
 
 def test_lines_are_known_up_to_the_first_unfinished_reading(write):
-    segments = sources.cut(probe(write(FILLER)).files[0], 3)
-    first, second = (sources.read(segment, ["n"], 1000) for segment in segments[:2])
+    segments = cut(probe(write(FILLER)).files[0], 3)
+    first, second = (SegmentReader(segment, ["n"], 1000) for segment in segments[:2])
     list(first)
     next(iter(second))
     second.close()
-    reconciled = sources.reconcile(segments, [first.report, second.report, None])
+    reconciled = segments[0].format.reconcile(segments, [first.report, second.report, None])
     assert (list(reconciled.segments), reconciled.first_lines) == (segments, (2, 1002, None))
 
 
 def test_a_file_that_changes_fails_the_reading(write):
-    (segment,) = sources.cut(probe(write("a,b\n1,2\n")).files[0], 1)
+    (segment,) = cut(probe(write("a,b\n1,2\n")).files[0], 1)
     write("a,b\n1,2\n3,4\n")
     with pytest.raises(DataError, match="changed during the run"):
-        list(sources.read(segment, ["a"], 1000))
+        list(SegmentReader(segment, ["a"], 1000))

@@ -3,7 +3,8 @@
 import pytest
 
 from beam_tfrecord.errors import DataError, JobError
-from beam_tfrecord.inputs import table as sources
+from beam_tfrecord.inputs import input_table
+from beam_tfrecord.inputs.discovery import find_files
 from beam_tfrecord.job.model import Input
 from tests.inputs.reading import pasted, probe, read
 
@@ -12,7 +13,7 @@ def test_files_are_sorted_found_once_and_never_in_the_output(write, tmp_path):
     paths = [write("a\n1\n", name) for name in ("a [1].csv", "out2/ü.csv", "z.csv")]
     for name in ("_SUCCESS", ".DS_Store", "z.csv.crc", "out/data.csv"):
         write("x", name)
-    found = sources.find_files(Input(paths=[paths[2], tmp_path]), str(tmp_path / "out"))
+    found = find_files(Input(paths=[paths[2], tmp_path]), str(tmp_path / "out"))
     assert [item.entry.path for item in found] == paths
 
 
@@ -37,8 +38,8 @@ def test_a_path_that_names_nothing(write, tmp_path, path, message):
     write("Hello", "docs/README.md")
     input = Input(paths=tmp_path / path)
     with pytest.raises(JobError, match=message):
-        sources.find_files(input, None)
-    assert sources.probe(sources.find_files(input, None, empty={}), input, 100).files == ()
+        find_files(input, None)
+    assert input_table.probe(find_files(input, None, empty={}), input, 100).files == ()
 
 
 def test_what_is_no_table_is_skipped_with_a_note_unless_asked_for(write, tmp_path):
@@ -92,7 +93,7 @@ def test_five_thousand_files_share_their_columns_and_notes(write, tmp_path):
     for index in range(5000):
         write(f"a;b\n{index};x\n", f"{index:04}.csv")
     table = probe(str(tmp_path))
-    assert len({(id(file.columns), id(file.dialect)) for file in table.files}) <= 2
+    assert len({(id(file.columns), id(file.details)) for file in table.files}) <= 2
     assert len(table.notes) == len(table.empty_batches(["a"])) == 1
     assert "and 4,999 other files: detected semicolons" in table.notes[0]
 

@@ -10,8 +10,8 @@ import pytest
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError
-from beam_tfrecord.inputs import table as sources
-from tests.inputs.reading import probe, read
+from beam_tfrecord.inputs.segments import SegmentReader
+from tests.inputs.reading import cut, probe, read
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def by_name(result):
 
 def batches_of(path, batch_bytes):
     table = probe(path)
-    return list(sources.read(sources.cut(table.files[0], 1)[0], list(table.columns), batch_bytes))
+    return list(SegmentReader(cut(table.files[0], 1)[0], list(table.columns), batch_bytes))
 
 
 def test_plain_values_survive(save):
@@ -150,7 +150,7 @@ def test_cuts_fall_between_row_groups(save, parts):
     path = save({"n": range(900)}, row_group_size=100)
     result = read(path, parts, batch_bytes=3000)
     assert (result.rows, result.lines) == ([[n] for n in range(900)], list(range(1, 901)))
-    segments = sources.cut(result.table.files[0], parts)
+    segments = cut(result.table.files[0], parts)
     assert [s.end - s.start for s in segments if s.end] == {1: [], 3: [3] * 3, 100: [1] * 9}[parts]
 
 
@@ -171,7 +171,7 @@ def test_batches_are_bounded_by_bytes(save, values):
 
 def test_only_the_wanted_columns_are_fetched(save, monkeypatch):
     path = save({"small": [1] * 200_000, "large": np.random.default_rng(0).random(200_000)})
-    (segment,) = sources.cut(probe(path).files[0], 1)
+    (segment,) = cut(probe(path).files[0], 1)
     fetched = []
 
     class Counting(io.FileIO):
@@ -182,7 +182,7 @@ def test_only_the_wanted_columns_are_fetched(save, monkeypatch):
     monkeypatch.setattr(storage, "is_remote", lambda path: True)
     monkeypatch.setattr(storage, "stat", lambda path: (path, segment.size, segment.stamp))
     monkeypatch.setattr(storage, "open_read", lambda path, size: Counting(path))
-    assert sum(batch.rows for batch in sources.read(segment, ["small"], 1 << 20)) == 200_000
+    assert sum(batch.rows for batch in SegmentReader(segment, ["small"], 1 << 20)) == 200_000
     assert sum(fetched) < segment.size / 10
 
 

@@ -5,10 +5,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from beam_tfrecord.inputs import table as sources
 from beam_tfrecord.inputs.parquet import outlook
 from beam_tfrecord.inputs.parquet.decoding import Decoder
+from beam_tfrecord.inputs.segments import SegmentReader
 from tests.inputs import reading
+from tests.inputs.reading import cut
 
 LIMIT = 100_000
 SHORT, LONG = 3000, 200
@@ -47,10 +48,10 @@ def write(path, kind, place):
 
 def read(path, batch_bytes):
     table = reading.probe([str(path)])
-    (segment,) = sources.cut(table.files[0], 1)
+    (segment,) = cut(table.files[0], 1)
     return [
         (batch.done, batch.lines().tolist(), batch.columns)
-        for batch in sources.read(segment, list(table.columns), batch_bytes)
+        for batch in SegmentReader(segment, list(table.columns), batch_bytes)
     ]
 
 

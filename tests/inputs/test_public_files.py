@@ -5,7 +5,7 @@ import csv
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from beam_tfrecord.inputs import table as sources
+from beam_tfrecord.inputs import segments
 from tests.inputs.reading import probe, read
 
 ENCODINGS = {"test_latin1": "latin-1", "test_utf16_big": "utf-16", "test_utf16_little": "utf-16"}
@@ -57,7 +57,7 @@ def test_parquet_files(public_data):
 
 def test_spark_times_have_their_true_microseconds(public_data):
     (file,) = probe(str(public_data / "parquet-testing" / "int96_from_spark.parquet")).files
-    batch, share = sources.sample(file, ["a"], 1 << 20)
+    batch, share = segments.sample(file, ["a"], 1 << 20)
     assert share == 1
     assert batch.columns["a"].cast(pa.int64()).to_pylist() == [
         1704141296123456,

@@ -9,8 +9,8 @@ import numpy as np
 from beam_tfrecord import storage
 from beam_tfrecord.inputs.csv import encoding, faults, streams, twin
 from beam_tfrecord.inputs.csv.dialect import Dialect
-from beam_tfrecord.inputs.csv.scan import Records, Rules, scan
-from beam_tfrecord.inputs.model import Fault, Segment
+from beam_tfrecord.inputs.csv.scan import CsvRecords, ScanRules, scan
+from beam_tfrecord.inputs.protocol import Segment
 
 _SLACK_BYTES = 1 << 16  # Read past a segment's end, to finish its last record.
 _GUESS_RECORDS = 50
@@ -24,7 +24,7 @@ class Block(NamedTuple):
 
     text: memoryview
     final: bool
-    records: Records
+    records: CsvRecords
     line: int
     done: float
 
@@ -42,19 +42,19 @@ def codec_of(dialect: Dialect) -> str:
     return encoding.UTF8 if is_recoded(dialect) else dialect.encoding
 
 
-def rules_of(dialect: Dialect) -> Rules:
+def rules_of(dialect: Dialect) -> ScanRules:
     comment = dialect.comment.encode(codec_of(dialect), "replace")
-    return Rules(dialect.syntax, len(dialect.names), comment, dialect.header_text)
+    return ScanRules(dialect.syntax, len(dialect.names), comment, dialect.header_text)
 
 
-def _cost(records: Records, skipped: int) -> float:
+def _cost(records: CsvRecords, skipped: int) -> float:
     """The share of faults among the records, but for the first few; 1 if there are none."""
     kinds = records.kinds[skipped:]
     kinds = kinds[kinds != twin.BLANK]
     return float((kinds >= twin.WRONG_WIDTH).mean()) if len(kinds) else 1.0
 
 
-def _first_record(text: bytes, final: bool, rules: Rules) -> int | None:
+def _first_record(text: bytes, final: bool, rules: ScanRules) -> int | None:
     """Where a record most likely starts, given that a line starts `text`; None if more is needed.
 
     The line is either outside quotes or inside, and the right view finds fewer faults after it.
@@ -74,7 +74,7 @@ def _first_record(text: bytes, final: bool, rules: Rules) -> int | None:
     return end if end == len(text) or _cost(inside, 1) <= cost else 0
 
 
-def _guess_start(file: BinaryIO, segment: Segment, rules: Rules) -> int:
+def _guess_start(file: BinaryIO, segment: Segment, rules: ScanRules) -> int:
     """The likely offset of the first record that starts in the segment or after it."""
     before = segment.start - 1
     file.seek(before)
@@ -90,7 +90,7 @@ def _guess_start(file: BinaryIO, segment: Segment, rules: Rules) -> int:
         wanted *= 4
 
 
-class Walk:
+class BlockWalk:
     """The blocks of a segment. The attributes say how far it has come, and what stopped it."""
 
     def __init__(self, segment: Segment, dialect: Dialect, block_bytes: int) -> None:
@@ -102,7 +102,7 @@ class Walk:
         self.first: int | None = None
         self.position = segment.start
         self.lines = 0
-        self.fault: Fault | None = None
+        self.fault: faults.CsvFault | None = None
 
     def __iter__(self) -> Iterator[Block]:
         if not self._segment.weight:
@@ -112,7 +112,7 @@ class Walk:
             with self._open() as stream:
                 yield from self._blocks(stream)
         except streams.Damaged as error:
-            self.fault = Fault(None, str(error))
+            self.fault = faults.CsvFault(None, str(error))
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[streams.Stream]:
@@ -176,7 +176,7 @@ class Walk:
             )
         return max(wanted, min(2 * unfinished_bytes, segment.max_record_size + 1))
 
-    def _stop(self, fault: Fault) -> None:
+    def _stop(self, fault: faults.CsvFault) -> None:
         self.fault = fault._replace(line=self.lines + (fault.line or 0))
 
     def _done(self) -> float:

@@ -58,6 +58,7 @@ class Dialect:
     header_text: bytes = b""
     names: tuple[str, ...] = ()
     named_by_job: bool = False
+    null_values: tuple[str, ...] = ()
     start: int = 0
     first_line: int = 1
     rivals: tuple[Syntax, ...] = ()

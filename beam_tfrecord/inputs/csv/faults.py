@@ -1,11 +1,12 @@
 """The words for what can be wrong with CSV text."""
 
+from typing import NamedTuple
+
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, Hint, count
 from beam_tfrecord.inputs.csv import twin
 from beam_tfrecord.inputs.csv.dialect import Dialect
-from beam_tfrecord.inputs.csv.scan import Records
-from beam_tfrecord.inputs.model import Fault
+from beam_tfrecord.inputs.csv.scan import CsvRecords
 from beam_tfrecord.job.model import LARGEST_RECORD_BYTES
 from beam_tfrecord.table.batch import UnparsedRow
 
@@ -16,7 +17,15 @@ QUOTE_FAULTS = {
 UNDECODABLE = twin.OPEN_QUOTE + 1  # A kind of record that only the reader tells.
 
 
-def error(path: str, first_line: int, fault: Fault) -> DataError:
+class CsvFault(NamedTuple):
+    """What ended a reading, at a line counted from 0 at the start of the segment."""
+
+    line: int | None
+    reason: str
+    hints: tuple[str, ...] = ()
+
+
+def error(path: str, first_line: int, fault: CsvFault) -> DataError:
     line = "" if fault.line is None else f", line {first_line + fault.line}"
     return DataError(f"{storage.display(path)}{line}: {fault.reason}", *fault.hints)
 
@@ -36,21 +45,21 @@ def _larger_limit(limit_bytes: int) -> tuple[str, ...]:
     return (hint,) if larger > limit_bytes else ()
 
 
-def too_long(line: int, limit_bytes: int) -> Fault:
+def too_long(line: int, limit_bytes: int) -> CsvFault:
     reason = f"the row is longer than max_record_size, {count(limit_bytes, 'byte')}"
-    return Fault(line, reason, _larger_limit(limit_bytes))
+    return CsvFault(line, reason, _larger_limit(limit_bytes))
 
 
-def unfinished(records: Records, past_limit: bool, limit_bytes: int) -> Fault:
+def unfinished(records: CsvRecords, past_limit: bool, limit_bytes: int) -> CsvFault:
     """Why no record follows `records`, although text does."""
     if records.open_line < 0:
         return too_long(int(records.lines[-1]), limit_bytes)
     if not past_limit:
-        return Fault(records.open_line, "a quote is opened and never closed", (no_quoting(),))
+        return CsvFault(records.open_line, "a quote is opened and never closed", (no_quoting(),))
     reason = (
         f"a quote is opened and not closed within max_record_size, {count(limit_bytes, 'byte')}"
     )
-    return Fault(records.open_line, reason, (no_quoting(), *_larger_limit(limit_bytes)))
+    return CsvFault(records.open_line, reason, (no_quoting(), *_larger_limit(limit_bytes)))
 
 
 def can_skip(mark: str, dialect: Dialect) -> bool:

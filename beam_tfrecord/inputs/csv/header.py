@@ -31,7 +31,7 @@ _PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _YEARS = range(1800, 2200)
 
 
-class Row(NamedTuple):
+class TopRow(NamedTuple):
     """A record near the top. `line` counts from 1."""
 
     line: int
@@ -81,7 +81,7 @@ def _are_labels(values: list[str], below: list[str]) -> bool:
     return numbers[0] == 0 and steps == {1} and stands_out
 
 
-def _votes(rows: Sequence[Row], index: int) -> _Votes:
+def _votes(rows: Sequence[TopRow], index: int) -> _Votes:
     first = rows[index].cells
     body = [row.cells for row in rows[index + 1 : index + 1 + BODY_ROWS] if row.cells != first]
     body = [cells for cells in body if len(cells) == len(first)] or body
@@ -100,30 +100,30 @@ def _votes(rows: Sequence[Row], index: int) -> _Votes:
     return _Votes(words, values, _are_labels(values, below))
 
 
-def _could_be_title(row: Row, width: int) -> bool:
+def _could_be_title(row: TopRow, width: int) -> bool:
     """Whether a row has too little in it to be the header, or a full row, of the table."""
     sparse = row.filled <= max(1, width // 2) or len(row.cells) < width
     return sparse or row.cells[0].startswith("#")
 
 
-def _names_groups(row: Row, below: Row) -> bool:
+def _names_groups(row: TopRow, below: TopRow) -> bool:
     """Whether a row, with its gaps or repeats, could span the names in the row below."""
     words = not any(map(is_value, row.cells[:_JUDGED_COLUMNS]))
     return words and row.filled < below.filled and not any(map(_UNIT.fullmatch, below.cells))
 
 
-def _are_details(above: Sequence[Row], header: Row, width: int) -> bool:
+def _are_details(above: Sequence[TopRow], header: TopRow, width: int) -> bool:
     """Whether the rows above a blank one are like "Exported,2025-01-01", and no table."""
     if width == 2:  # Then they fill the rows as data would.
         return len(above) <= _MOST_DETAILS and above[0].cells != header.cells
     return all(len(row.cells) != width or row.filled <= 2 for row in above)
 
 
-def _is_number_row(row: Row, width: int) -> bool:
+def _is_number_row(row: TopRow, width: int) -> bool:
     return len(row.cells) == width and is_value(next(filter(None, row.cells), ""))
 
 
-def table_start(rows: Sequence[Row], width: int, path: str) -> int:
+def table_start(rows: Sequence[TopRow], width: int, path: str) -> int:
     """The index of the table's first row, below any title, export details or group names."""
     if width == 1:
         return int(len(rows) > 2 and rows[1].after_blank and _votes(rows, 1).for_header)
@@ -143,12 +143,12 @@ def table_start(rows: Sequence[Row], width: int, path: str) -> int:
     return _start_without_header(rows, min(titles, len(top) - 1), width, path)
 
 
-def _heads_less(first: Row, row: Row, width: int) -> bool:
+def _heads_less(first: TopRow, row: TopRow, width: int) -> bool:
     """Whether `row` is a better header than `first`, which is also made of words."""
     return first.filled <= max(1, width // 2) or row.filled == width or first.cells[0][:1] == "#"
 
 
-def _start_without_header(rows: Sequence[Row], titles: int, width: int, path: str) -> int:
+def _start_without_header(rows: Sequence[TopRow], titles: int, width: int, path: str) -> int:
     """As `table_start`, where no row stands out from those below: only plain titles are skipped."""
     start = 0
     for index, (above, row) in enumerate(itertools.pairwise(rows[: titles + 1]), 1):
@@ -169,7 +169,7 @@ def _start_without_header(rows: Sequence[Row], titles: int, width: int, path: st
     return start
 
 
-def has_header(rows: Sequence[Row], pinned: Csv, path: str) -> tuple[bool, bool]:
+def has_header(rows: Sequence[TopRow], pinned: Csv, path: str) -> tuple[bool, bool]:
     """Whether the first row is a header, and whether that is more than a guess."""
     first = rows[0]
     names = pinned.column_names
@@ -203,7 +203,7 @@ def has_header(rows: Sequence[Row], pinned: Csv, path: str) -> tuple[bool, bool]
     return not (names or like_data), False
 
 
-def check_second_row(rows: Sequence[Row], names: Sequence[str], path: str) -> None:
+def check_second_row(rows: Sequence[TopRow], names: Sequence[str], path: str) -> None:
     """Refuses a row of units or more names under the header, which would turn numbers to text."""
     if len(rows) < 3:
         return

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import numpy.typing as npt
@@ -16,7 +17,7 @@ from beam_tfrecord.inputs.csv import blocks, encoding, faults, twin
 from beam_tfrecord.inputs.csv.blocks import Block
 from beam_tfrecord.inputs.csv.dialect import Dialect
 from beam_tfrecord.inputs.csv.scan import Numbers, telltale, tidy
-from beam_tfrecord.inputs.model import Report, Segment
+from beam_tfrecord.inputs.protocol import Segment, SegmentReport
 from beam_tfrecord.table.batch import Batch, UnparsedRow
 from beam_tfrecord.table.unparsed import Unparsed
 
@@ -80,25 +81,47 @@ def _for_arrow(rows: memoryview) -> pa.Buffer:
     return buffer
 
 
+@dataclass(frozen=True)
+class CsvReport(SegmentReport):
+    """What the reading of a segment met.
+
+    Attributes:
+        first: The offset of the first record, if the reading got as far as finding it.
+        stop: The offset after the last record read.
+        lines: The line ends between the two.
+        counts: What was skipped or repaired.
+        notes: Remarks, each on a line of the segment.
+    """
+
+    first: int | None = None
+    stop: int = 0
+    lines: int = 0
+    counts: tuple[tuple[str, int], ...] = ()
+    notes: tuple[tuple[int, str], ...] = ()
+    fault: faults.CsvFault | None = None
+
+
 class CsvReader:
     """Gives the batches of a segment once, and then a report."""
 
     def __init__(
-        self, segment: Segment, dialect: Dialect, columns: Sequence[str], batch_bytes: int
+        self, segment: Segment, columns: Sequence[str], batch_bytes: int, threads: bool = False
     ) -> None:
         wanted = set(columns)
+        dialect: Dialect = segment.details
         self._segment = segment
+        self._threads = threads
         self._dialect = dialect
         self._codec = blocks.codec_of(dialect)
         self._columns = [name for name in dialect.names if name in wanted]
-        self._walk = blocks.Walk(segment, dialect, batch_bytes)
+        self._walk = blocks.BlockWalk(segment, dialect, batch_bytes)
         self._counts: Counter[str] = Counter()
         self._notes: tuple[tuple[int, str], ...] = ()
         self._doubt = self._complete = False
 
-    def report(self) -> Report:
+    def report(self) -> CsvReport:
         walk = self._walk
-        return Report(
+        return CsvReport(
             complete=self._complete,
             first=walk.first,
             stop=walk.position,
@@ -109,13 +132,13 @@ class CsvReader:
             doubt=self._doubt,
         )
 
-    def batches(self, threads: bool = False) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[Batch]:
         for block, kinds, rows in self._checked_blocks():
             lines = block.records.lines[:-1][kinds <= twin.DOUBLED] + np.int64(block.line)
             unparsed = self._unparsed(block, kinds)
             if len(lines) or unparsed:
                 yield Batch(
-                    columns=self._parse(rows, len(lines), threads),
+                    columns=self._parse(rows, len(lines)),
                     rows=len(lines),
                     path=self._segment.path,
                     lines=lines.copy,
@@ -125,7 +148,7 @@ class CsvReader:
                     done=block.done,
                 )
 
-    def survey(self) -> Report:
+    def survey(self) -> CsvReport:
         """The report that reading would give, at a fraction of the cost."""
         for _ in self._checked_blocks():
             pass
@@ -198,7 +221,7 @@ class CsvReader:
                 note = Note(note, "; ", hint)
             self._notes = ((block.line + int(block.records.lines[rows[-1]]), note),)
 
-    def _parse(self, rows: memoryview, count: int, threads: bool) -> dict[str, pa.Array]:
+    def _parse(self, rows: memoryview, count: int) -> dict[str, pa.Array]:
         if not self._columns or not count:
             return dict.fromkeys(self._columns, pa.nulls(0, pa.string()))
         syntax = self._dialect.syntax
@@ -206,7 +229,9 @@ class CsvReader:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(text),
             pyarrow.csv.ReadOptions(
-                use_threads=threads, block_size=len(text) + 1, column_names=self._dialect.names
+                use_threads=self._threads,
+                block_size=len(text) + 1,
+                column_names=self._dialect.names,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=syntax.delimiter,
@@ -217,7 +242,7 @@ class CsvReader:
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
                 default_column_type=pa.string(),
-                null_values=["", *self._segment.null_values],
+                null_values=["", *self._dialect.null_values],
                 strings_can_be_null=True,
                 include_columns=self._columns,
             ),

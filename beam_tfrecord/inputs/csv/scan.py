@@ -16,7 +16,7 @@ _NEVER = r"\b\B"
 Numbers = npt.NDArray[np.uint32]
 
 
-class Rules(NamedTuple):
+class ScanRules(NamedTuple):
     """What the scanner checks. A width of 0 is any width."""
 
     syntax: Syntax
@@ -25,18 +25,18 @@ class Rules(NamedTuple):
     header: bytes = b""
 
 
-class Fit(NamedTuple):
+class SyntaxFit(NamedTuple):
     """Counts of records that speak for or against a syntax."""
 
     faults: int = 0
     quoted: int = 0
     doubled: int = 0
 
-    def plus(self, other: "Fit") -> "Fit":
-        return Fit(*(a + b for a, b in zip(self, other, strict=True)))
+    def plus(self, other: "SyntaxFit") -> "SyntaxFit":
+        return SyntaxFit(*(a + b for a, b in zip(self, other, strict=True)))
 
 
-class Records(NamedTuple):
+class CsvRecords(NamedTuple):
     """Whole records. `starts` and `lines` have one more entry, for what follows them.
 
     `open_line` is the line of a quote that is open where the text ends, or -1.
@@ -52,11 +52,11 @@ class Records(NamedTuple):
     def size_bytes(self) -> int:
         return int(self.starts[-1])
 
-    def first(self, count: int) -> "Records":
+    def first(self, count: int) -> "CsvRecords":
         if count >= len(self.kinds):
             return self
         starts, lines = self.starts[: count + 1], self.lines[: count + 1]
-        return Records(starts, lines, self.cells[:count], self.kinds[:count], -1)
+        return CsvRecords(starts, lines, self.cells[:count], self.kinds[:count], -1)
 
     def text(self, text: bytes | memoryview, index: int) -> bytes:
         """One record, without its line end."""
@@ -67,20 +67,22 @@ class Records(NamedTuple):
         counts: list[int] = np.bincount(self.kinds, minlength=twin.OPEN_QUOTE + 1).tolist()
         return counts
 
-    def fit(self) -> Fit:
+    def fit(self) -> SyntaxFit:
         tally = self.tally()
         doubled = tally[twin.DOUBLED]
-        return Fit(sum(tally[twin.WRONG_WIDTH :]), tally[twin.QUOTED] + doubled, doubled)
+        return SyntaxFit(sum(tally[twin.WRONG_WIDTH :]), tally[twin.QUOTED] + doubled, doubled)
 
 
-def scan(text: bytes | memoryview, final: bool, rules: Rules, most: int = MOST_RECORDS) -> Records:
+def scan(
+    text: bytes | memoryview, final: bool, rules: ScanRules, most: int = MOST_RECORDS
+) -> CsvRecords:
     """The whole records at the start of `text`. `final` says that the file ends with it."""
     out = np.empty((min(most, len(text)) + 2, 4), np.uint32)[: most + 1]
     count, open_line = backend.pick(twin).csv_scan(
         memoryview(text), final, rules.syntax.codes, rules.width, rules.comment, rules.header, out
     )
     starts, lines, cells, kinds = out[: count + 1].T
-    return Records(starts, lines, cells[:-1], kinds[:-1], open_line)
+    return CsvRecords(starts, lines, cells[:-1], kinds[:-1], open_line)
 
 
 def tidy(rows: memoryview, syntax: Syntax) -> memoryview:
@@ -120,7 +122,7 @@ def telltale(rival: Syntax, holder: Syntax) -> str:
     return pattern
 
 
-def beats(rival: Syntax, its: Fit, holder: Syntax, held: Fit) -> bool:
+def beats(rival: Syntax, its: SyntaxFit, holder: Syntax, held: SyntaxFit) -> bool:
     """Whether `rival` explains a text better than `holder`, the more usual syntax."""
     if 2 * its.faults >= held.faults:
         return False

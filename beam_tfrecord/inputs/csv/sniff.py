@@ -10,12 +10,12 @@ from beam_tfrecord.errors import DataError, Hint, JobError, Note, Setting, count
 from beam_tfrecord.inputs import names
 from beam_tfrecord.inputs.csv import encoding, faults, header, streams, syntax, twin
 from beam_tfrecord.inputs.csv.dialect import Dialect, Syntax
-from beam_tfrecord.inputs.csv.header import Row
-from beam_tfrecord.inputs.csv.scan import Records, Rules, scan, split
+from beam_tfrecord.inputs.csv.header import TopRow
+from beam_tfrecord.inputs.csv.scan import CsvRecords, ScanRules, scan, split
+from beam_tfrecord.inputs.protocol import HEAD_BYTES
 from beam_tfrecord.job.model import Csv
 from beam_tfrecord.storage import Entry
 
-HEAD_BYTES = 1 << 16
 _RATIO_BYTES = 1 << 19
 _ENOUGH_RECORDS = 12
 _LARGE_HEAD_BYTES = 1 << 22
@@ -69,6 +69,9 @@ class Sniffed(NamedTuple):
 
 def read_head(file: BinaryIO, first: bytes, entry: Entry, pinned: Csv, limit_bytes: int) -> Head:
     """Reads on from the `first` bytes of a file, if they are too few."""
+    if not entry.size:
+        return Head(b"", True, None, None, False, 0)
+    first = first or file.read(HEAD_BYTES)
     compression = streams.compression_of(first)
     feed = streams.Feed(file, 4 * HEAD_BYTES, first if compression else b"")
     stream = streams.Decompressed(feed, compression) if compression else feed
@@ -99,7 +102,7 @@ def _is_enough(text: bytes, pinned: Csv) -> bool:
     comment = (pinned.comment or "").encode()
     for delimiter in pinned.delimiter or syntax.DELIMITERS:
         if pinned.delimiter or delimiter.encode() in text or delimiter == ",":
-            rules = Rules(Syntax(delimiter, quote, pinned.escape or ""), comment=comment)
+            rules = ScanRules(Syntax(delimiter, quote, pinned.escape or ""), comment=comment)
             kinds = scan(text, False, rules, wanted + HEAD_BYTES).kinds
             if ((kinds != twin.BLANK) & (kinds != twin.COMMENT)).sum() >= wanted:
                 return True
@@ -163,14 +166,14 @@ def _encoding(head: Head, path: str) -> tuple[str, bool, list[str]]:
 class _Top(NamedTuple):
     """The first records of a table. `indices` give the place of each of `rows` in `records`."""
 
-    records: Records
+    records: CsvRecords
     indices: list[int]
-    rows: list[Row]
+    rows: list[TopRow]
     width: int
 
 
-def _top(sample: syntax.Sample, found: Syntax, codec: str, line: int, path: str) -> _Top:
-    records = scan(sample.text, sample.final, Rules(found, comment=sample.comment), TOP_RECORDS)
+def _top(sample: syntax.TextSample, found: Syntax, codec: str, line: int, path: str) -> _Top:
+    records = scan(sample.text, sample.final, ScanRules(found, comment=sample.comment), TOP_RECORDS)
     kinds = records.kinds.tolist()
     indices = [i for i, kind in enumerate(kinds) if kind not in (twin.BLANK, twin.COMMENT)]
     if not indices:
@@ -179,7 +182,7 @@ def _top(sample: syntax.Sample, found: Syntax, codec: str, line: int, path: str)
     names.check_width(max(width, int(records.cells[indices[0]])), path)
     indices = indices[: header.MOST_TITLE_ROWS + header.BODY_ROWS]
     rows = [
-        Row(
+        TopRow(
             line + int(records.lines[i]),
             [
                 c.decode(codec, "replace").strip()
@@ -228,7 +231,7 @@ def _names(
     return names.distinct([cells[0].removeprefix("# "), *cells[1:]])
 
 
-def _header_note(first: Row, has_header: bool, sure: bool, pinned: Csv) -> list[str]:
+def _header_note(first: TopRow, has_header: bool, sure: bool, pinned: Csv) -> list[str]:
     if pinned.header is not None or (sure and (has_header or pinned.column_names)):
         return []
     if has_header:
@@ -259,7 +262,7 @@ def sniff(head: Head, path: str, job: Csv, limit_bytes: int) -> Sniffed:
     comment = (pinned.comment or "").encode(codec, "replace")
     offset = _after_long_gap(head.text, offset, comment)
     line = 1 + len(twin.LINE_END.findall(head.text, 0, offset))
-    sample = syntax.Sample(head.text[offset:], head.final, comment)
+    sample = syntax.TextSample(head.text[offset:], head.final, comment)
     found = syntax.detect(sample, pinned, path)
     top = _top(sample, found, codec, line, path)
     if not top.rows:
@@ -292,6 +295,7 @@ def sniff(head: Head, path: str, job: Csv, limit_bytes: int) -> Sniffed:
         header_text=header_text,
         names=columns,
         named_by_job=bool(pinned.column_names),
+        null_values=job.null_values,
         start=offset + int(records.starts[start]),
         first_line=line + int(records.lines[start]),
         rivals=syntax.rivals(found, pinned),
@@ -303,7 +307,7 @@ def sniff(head: Head, path: str, job: Csv, limit_bytes: int) -> Sniffed:
     return Sniffed(dialect, has_rows, tuple(notes))
 
 
-def _syntax_note(found: Syntax, job: Csv, first: Row) -> list[str]:
+def _syntax_note(found: Syntax, job: Csv, first: TopRow) -> list[str]:
     plain = Syntax(",")._asdict()
     unpinned = found._replace(**{k: v for k, v in plain.items() if getattr(job, k) is not None})
     notes = [f"detected {'; '.join(traits)}"] if (traits := unpinned.describe()) else []

@@ -11,7 +11,7 @@ from beam_tfrecord.errors import DataError, Hint, show
 from beam_tfrecord.inputs.csv import twin
 from beam_tfrecord.inputs.csv.dialect import Syntax
 from beam_tfrecord.inputs.csv.header import is_value
-from beam_tfrecord.inputs.csv.scan import Fit, Records, Rules, beats, scan, split
+from beam_tfrecord.inputs.csv.scan import CsvRecords, ScanRules, SyntaxFit, beats, scan, split
 from beam_tfrecord.job.model import Csv
 
 DELIMITERS = ",;\t|"
@@ -21,7 +21,7 @@ _INSPECTED_BYTES = 2000
 _NUMBER_WITH_COMMA = re.compile(rb"[-+]?[0-9.]+(,[0-9]+)?")
 
 
-class Sample(NamedTuple):
+class TextSample(NamedTuple):
     """The start of a table. `final` says that it is all of it."""
 
     text: bytes
@@ -33,13 +33,13 @@ class _Trial(NamedTuple):
     """A sample as one syntax reads it. `rows` index the records that are not skipped."""
 
     syntax: Syntax
-    records: Records
+    records: CsvRecords
     rows: list[int]
     width: int
-    fit: Fit
+    fit: SyntaxFit
     share: float  # Of the rows, those that are well formed and have `width` cells.
 
-    def texts(self, sample: Sample) -> list[bytes]:
+    def texts(self, sample: TextSample) -> list[bytes]:
         step = max(1, len(self.rows) // _INSPECTED_RECORDS)
         return [self.records.text(sample.text, row)[:_INSPECTED_BYTES] for row in self.rows[::step]]
 
@@ -51,14 +51,16 @@ def usual_width(cells: list[int]) -> int:
     return next((width for width in cells if counts[width] == most and width > 1), 1)
 
 
-def _try(sample: Sample, syntax: Syntax) -> _Trial:
-    records = scan(sample.text, sample.final, Rules(syntax, comment=sample.comment), _RECORDS)
+def _try(sample: TextSample, syntax: Syntax) -> _Trial:
+    records = scan(sample.text, sample.final, ScanRules(syntax, comment=sample.comment), _RECORDS)
     rows = np.flatnonzero((records.kinds != twin.BLANK) & (records.kinds != twin.COMMENT))
     cells, kinds = records.cells[rows], records.kinds[rows]
     width = usual_width(cells.tolist()) if len(rows) else 1
     good = kinds[(cells == width) & (kinds <= twin.DOUBLED)]
     total = len(rows) + (records.open_line >= 0 and (sample.final or len(rows) < 2))
-    fit = Fit(total - len(good), int((good != twin.PLAIN).sum()), int((good == twin.DOUBLED).sum()))
+    fit = SyntaxFit(
+        total - len(good), int((good != twin.PLAIN).sum()), int((good == twin.DOUBLED).sum())
+    )
     return _Trial(syntax, records, rows.tolist(), width, fit, len(good) / max(total, 1))
 
 
@@ -77,7 +79,7 @@ def rivals(syntax: Syntax, pinned: Csv) -> tuple[Syntax, ...]:
     return tuple(found)
 
 
-def _is_padded(sample: Sample, trial: _Trial) -> bool:
+def _is_padded(sample: TextSample, trial: _Trial) -> bool:
     """Whether spaces around cells are the file's layout, as opposed to part of a few values."""
     delimiter = trial.syntax.delimiter.encode()
     if b" " + delimiter not in sample.text and delimiter + b" " not in sample.text:
@@ -102,7 +104,7 @@ def _is_single_quoted(trial: _Trial, held: _Trial) -> bool:
     return clean and trial.fit.quoted >= max(2, 0.8 * len(trial.rows))
 
 
-def _best_with(sample: Sample, delimiter: str, pinned: Csv) -> _Trial:
+def _best_with(sample: TextSample, delimiter: str, pinned: Csv) -> _Trial:
     quote = pinned.quote if pinned.quote is not None else '"' if delimiter != '"' else ""
     best = _try(sample, Syntax(delimiter, quote, pinned.escape or "", bool(pinned.trim)))
     if pinned.trim is None and _is_padded(sample, best):
@@ -112,7 +114,7 @@ def _best_with(sample: Sample, delimiter: str, pinned: Csv) -> _Trial:
     return best
 
 
-def _challenge(sample: Sample, held: _Trial, pinned: Csv) -> _Trial | None:
+def _challenge(sample: TextSample, held: _Trial, pinned: Csv) -> _Trial | None:
     """The rival that reads the sample best, if it does so better than `held`."""
     winners = []
     for rival in rivals(held.syntax, pinned):
@@ -131,14 +133,14 @@ def _challenge(sample: Sample, held: _Trial, pinned: Csv) -> _Trial | None:
     return max(winners, key=lambda trial: trial.share, default=None)
 
 
-def _plausibility(sample: Sample, trial: _Trial) -> tuple[bool, float, bool, int]:
+def _plausibility(sample: TextSample, trial: _Trial) -> tuple[bool, float, bool, int]:
     """Ranks delimiters that divide the rows equally evenly."""
     cells = [cell for text in trial.texts(sample) for cell in split(text, trial.syntax)]
     values = sum(is_value(cell.decode("latin-1").strip()) for cell in cells) / len(cells)
     return trial.fit.quoted > 0, values, trial.syntax.delimiter == "\t", trial.width
 
 
-def _is_one_column_of_numbers(sample: Sample, trial: _Trial) -> bool:
+def _is_one_column_of_numbers(sample: TextSample, trial: _Trial) -> bool:
     """A name, and under it numbers with decimal commas."""
     name, *numbers = trial.texts(sample)
     named = trial.syntax.delimiter == "," and b"," not in name
@@ -155,7 +157,7 @@ def _divides(trial: _Trial) -> bool:
     return (trial.width > 1 and trial.share >= 0.5) or bool(starts_wide and trial.width > 1)
 
 
-def detect(sample: Sample, pinned: Csv, path: str) -> Syntax:
+def detect(sample: TextSample, pinned: Csv, path: str) -> Syntax:
     if pinned.delimiter:
         return _best_with(sample, pinned.delimiter, pinned).syntax
     free = [d for d in DELIMITERS if d not in (pinned.quote, pinned.escape)]
@@ -171,7 +173,7 @@ def detect(sample: Sample, pinned: Csv, path: str) -> Syntax:
     return _choose(sample, tables, path).syntax
 
 
-def _choose(sample: Sample, tables: list[_Trial], path: str) -> _Trial:
+def _choose(sample: TextSample, tables: list[_Trial], path: str) -> _Trial:
     def evenness(trial: _Trial) -> tuple[bool, float]:
         heads_it = trial.records.cells[trial.rows[0]] == trial.width and trial.share > 0.5
         return bool(heads_it), trial.share

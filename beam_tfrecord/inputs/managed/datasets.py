@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import JobError
+from beam_tfrecord.inputs import formats
 from beam_tfrecord.inputs.managed.folders import Folders, Tree
 
 MANIFEST = "manifest.json"
@@ -37,6 +38,6 @@ def owners(paths: Sequence[str], folders: Folders) -> dict[str, str]:
 def not_a_table(folder: str) -> JobError:
     shown = storage.display(folder)
     return JobError(
-        f"{shown} is a dataset of TFRecord files, and the input must be CSV or Parquet",
+        f"{shown} is a dataset of TFRecord files, and the input must be {formats.titles()}",
         f"to make a table of it: beam-tfrecord export {shlex.quote(shown)} -o table.parquet",
     )

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, Hint, count, show_some
+from beam_tfrecord.inputs import formats, parquet
 from beam_tfrecord.inputs.managed import logs
 from beam_tfrecord.inputs.managed.folders import Folders, Tree
-from beam_tfrecord.storage.patterns import PARQUET_SUFFIXES
 
 _MOST_PATHS_IN_A_HINT = 20
-_PARQUET = re.compile(rf".*\.({PARQUET_SUFFIXES})", re.I | re.S)
+_PARQUET = formats.file_names(parquet.FORMAT)
 _EXPORT = "write its current rows to plain Parquet with an engine that reads it, and convert that"
 
 
-class _Format(NamedTuple):
+class _TableKind(NamedTuple):
     """A table is a folder whose `log` folder has a file named like `marker`.
 
     Attributes:
@@ -35,37 +35,37 @@ class _Format(NamedTuple):
     own: tuple[str, ...] = ()
 
 
-_FORMATS = (
-    _Format(
+_KINDS = (
+    _TableKind(
         "a Delta table",
         _PARQUET,
         (logs.DELTA_LOG,),
         f"{logs.DELTA_COMMIT.pattern}|{logs.DELTA_CHECKPOINT.pattern}",
         logs.delta,
     ),
-    _Format(
+    _TableKind(
         "the output of a Spark streaming query",
         re.compile("part-.*"),
         (logs.SPARK_LOG,),
         logs.SPARK_BATCH.pattern,
         logs.spark_stream,
     ),
-    _Format(
+    _TableKind(
         "a folder of Databricks commits",
         logs.DATABRICKS_PART,
         (),
         r"_(started|committed)_\d+",
         logs.databricks,
     ),
-    _Format(
+    _TableKind(
         "an Iceberg table",
         _PARQUET,
         ("metadata",),
         r"(v\d+|\d+-.*)\.metadata\.json(\.gz)?",
         own=("metadata",),
     ),
-    _Format("a Hudi table", _PARQUET, (".hoodie",), r"hoodie\.properties|\d+\.\w*commit"),
-    _Format(
+    _TableKind("a Hudi table", _PARQUET, (".hoodie",), r"hoodie\.properties|\d+\.\w*commit"),
+    _TableKind(
         "a Paimon table",
         _PARQUET,
         ("snapshot",),
@@ -83,7 +83,7 @@ _BY_NAME = {
 
 
 class _Table(NamedTuple):
-    kind: _Format
+    kind: _TableKind
     folder: str
     paths: list[str]
 
@@ -92,12 +92,12 @@ class _Table(NamedTuple):
 
 
 def _tables(paths: Sequence[str], folders: Folders) -> Iterator[_Table]:
-    """A file belongs to the first format that claims it: Delta can keep Iceberg's log as well."""
+    """A file belongs to the first kind that claims it: Delta can keep Iceberg's log as well."""
     tree = Tree(paths)
     claimed: set[str] = set()
-    for kind in _FORMATS:
+    for kind in _KINDS:
 
-        def is_table(folder: str, kind: _Format = kind) -> bool:
+        def is_table(folder: str, kind: _TableKind = kind) -> bool:
             names = folders.names_in(storage.join(folder, *kind.log))
             return any(re.fullmatch(kind.marker, name) for name in names)
 

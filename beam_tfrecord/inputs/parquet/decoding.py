@@ -21,7 +21,7 @@ class OpenFile(NamedTuple):
     buffer_bytes: int  # For each column.
 
 
-class Rows(NamedTuple):
+class DecodedRows(NamedTuple):
     """Decoded rows. `out_of_range` has the column of each row with an impossible time."""
 
     columns: dict[str, pa.Array]
@@ -55,7 +55,7 @@ class Decoder:
         self, file: OpenFile, groups: list[int], chosen: Mapping[int, Leaf], threads: bool = False
     ) -> None:
         self._threads = threads
-        self._decoded: Iterator[Rows] | None = None
+        self._decoded: Iterator[DecodedRows] | None = None
         self._file = file
         self._groups = groups
         self._chosen = chosen
@@ -78,7 +78,7 @@ class Decoder:
             if leaf.declared and any(_may_have_nulls(group.column(index)) for group in found)
         ]
 
-    def take(self, step: int) -> Rows | None:
+    def take(self, step: int) -> DecodedRows | None:
         """The next `step` rows, or those that are left; None at the end."""
         for reader in self._readers:
             reader.set_batch_size(step)
@@ -89,7 +89,7 @@ class Decoder:
         """Frees the readers' buffers, which would else wait for the garbage collector."""
         self._decoded, self._readers = iter(()), []
 
-    def _decode(self, step: int, threads: bool) -> Iterator[Rows]:
+    def _decode(self, step: int, threads: bool) -> Iterator[DecodedRows]:
         metadata = plain = self._file.metadata
         if self._loose:
             plain = footer.without_arrow_types(self._file.tail)
@@ -124,7 +124,7 @@ class Decoder:
             arrays = (leaf for column in batch.columns for leaf in leaves.of_array(column))
             yield dict(zip(indices, arrays, strict=True))
 
-    def _join(self, **parts: dict[int, pa.Array]) -> Rows:
+    def _join(self, **parts: dict[int, pa.Array]) -> DecodedRows:
         arrays = parts.get("usual", {})
         for index, lists in parts.get("loose", {}).items():
             (arrays[index],) = leaves.of_array(lists.cast(self._chosen[index].declared))
@@ -134,4 +134,4 @@ class Decoder:
             arrays[index], rows = int96.checked(arrays[index], millis, from_spark)
             out_of_range |= dict.fromkeys(rows.tolist(), self._chosen[index].name)
         columns = {leaf.name: arrays[index] for index, leaf in self._chosen.items()}
-        return Rows(columns, len(next(iter(arrays.values()))), out_of_range)
+        return DecodedRows(columns, len(next(iter(arrays.values()))), out_of_range)

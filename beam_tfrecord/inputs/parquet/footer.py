@@ -11,14 +11,12 @@ import pyarrow.parquet as pq
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, show, show_some
 from beam_tfrecord.inputs import names
-from beam_tfrecord.inputs.model import RowGroup
+from beam_tfrecord.inputs.protocol import RowGroup
 from beam_tfrecord.storage import Entry
 from beam_tfrecord.table import leaves
 from beam_tfrecord.table.leaves import Leaf
 
 MAGIC = b"PAR1"
-# Binary data follows the magic, which tells it from a CSV column named PAR1.
-START = re.compile(rb"PAR[1E].{0,16}[\x00-\x08\x15]", re.DOTALL)
 _ENCRYPTED = b"PARE"
 _TAIL_BYTES = 1 << 16
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}

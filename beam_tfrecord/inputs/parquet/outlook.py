@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from beam_tfrecord.inputs.parquet.decoding import Decoder, OpenFile, Rows
+from beam_tfrecord.inputs.parquet.decoding import DecodedRows, Decoder, OpenFile
 from beam_tfrecord.table.leaves import Leaf
 
 READ_BYTES = 32 << 20  # What one read should hold at most.
@@ -88,7 +88,7 @@ class Outlook:
             self._expected = {}
         self._seen, self._rows_seen = dict.fromkeys(self._expected, 0), 0
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: DecodedRows) -> None:
         """Takes the next rows of the run."""
         self._rows_seen += rows.size
         for index in self._seen:

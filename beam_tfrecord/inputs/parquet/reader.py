@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, count, show
-from beam_tfrecord.inputs.model import Report, Segment
 from beam_tfrecord.inputs.parquet import footer
-from beam_tfrecord.inputs.parquet.decoding import Decoder, OpenFile, Rows
+from beam_tfrecord.inputs.parquet.decoding import DecodedRows, Decoder, OpenFile
 from beam_tfrecord.inputs.parquet.stepping import Stepper
+from beam_tfrecord.inputs.protocol import Segment
 from beam_tfrecord.table.batch import Batch, UnparsedRow
 from beam_tfrecord.table.leaves import Leaf
 
@@ -24,7 +24,7 @@ _REMOTE_BUFFERS_BYTES = 1 << 25  # For all columns together.
 
 
 class ParquetReader:
-    """Gives the batches of a segment once, and then a report."""
+    """Gives the batches of a segment once."""
 
     def __init__(self, segment: Segment, columns: Sequence[str], batch_bytes: int) -> None:
         self._segment = segment
@@ -32,16 +32,11 @@ class ParquetReader:
         self._batch_bytes = max(batch_bytes, 1)
         self._rows_read = 0
         self._row_bytes: float | None = None  # In the latest batch.
-        self._complete = False
 
-    def report(self) -> Report:
-        return Report(complete=self._complete, lines=self._rows_read)
-
-    def batches(self, threads: bool = False) -> Iterator[Batch]:
+    def batches(self, threads: bool) -> Iterator[Batch]:
         if self._segment.weight:
             with footer.explained(self._segment.path), contextlib.ExitStack() as stack:
                 yield from self._read(stack, threads)
-        self._complete = True
 
     def _read(self, stack: contextlib.ExitStack, threads: bool) -> Iterator[Batch]:
         segment = self._segment
@@ -87,11 +82,11 @@ class ParquetReader:
 
     def _read_run(
         self, file: OpenFile, run: list[int], chosen: dict[int, Leaf], threads: bool
-    ) -> Iterator[Rows]:
+    ) -> Iterator[DecodedRows]:
         total = sum(file.metadata.row_group(index).num_rows for index in run)
         if not chosen:
             for start in range(0, total, _MOST_ROWS):
-                yield Rows({}, min(_MOST_ROWS, total - start), {})
+                yield DecodedRows({}, min(_MOST_ROWS, total - start), {})
             return
         decoder = Decoder(file, run, chosen, threads)
         mean_row_bytes = sum(map(footer.decoded_bytes, decoder.chunks.values())) / decoder.rows

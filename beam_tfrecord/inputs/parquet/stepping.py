@@ -11,19 +11,20 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord.inputs.parquet import outlook, sizes
-from beam_tfrecord.inputs.parquet.decoding import Decoder, OpenFile, Rows
+from beam_tfrecord.inputs.parquet.decoding import DecodedRows, Decoder, OpenFile
 from beam_tfrecord.table.leaves import Leaf
 
 _HELD_READS = 256  # The scout measures so many reads together...
 _HELD_BYTES = 1 << 20  # ...or this much.
 
-Step = tuple[Iterator[Rows], float]  # Its parts, to be read before the next; the bytes of a row.
+# Its parts, to be read before the next; the bytes of a row.
+Step = tuple[Iterator[DecodedRows], float]
 
 
-def _part(rows: Rows, part: range) -> Rows:
+def _part(rows: DecodedRows, part: range) -> DecodedRows:
     if len(part) == rows.size:
         return rows
-    return Rows(
+    return DecodedRows(
         {name: array.slice(part.start, len(part)) for name, array in rows.columns.items()},
         len(part),
         {row - part.start: name for row, name in rows.out_of_range.items() if row in part},
@@ -52,7 +53,7 @@ class _Scouted:
             decoder.take(step)
 
     def _pieces(self, step: int) -> Iterator[list[tuple[pa.Array, ...]]]:
-        held: list[Rows] = []
+        held: list[DecodedRows] = []
         held_bytes = 0
         while step:
             rows = self._scout.take(min(self._few, step))
@@ -64,22 +65,22 @@ class _Scouted:
                 yield list(zip(*(rows.columns.values() for rows in held), strict=True))
                 held, held_bytes = [], 0
 
-    def measure(self, step: int) -> tuple[sizes.Measure, Rows]:
+    def measure(self, step: int) -> tuple[sizes.Measure, DecodedRows]:
         """The sizes of the next step's uneven leaves, and its other leaves."""
         measure = sizes.Measure()
         for columns in self._pieces(step):
             measure.add(columns)
-        others = self._others.take(step) if self._others else Rows({}, measure.rows, {})
-        return measure, others or Rows({}, 0, {})
+        others = self._others.take(step) if self._others else DecodedRows({}, measure.rows, {})
+        return measure, others or DecodedRows({}, 0, {})
 
-    def complete(self, others: Rows) -> Rows:
+    def complete(self, others: DecodedRows) -> DecodedRows:
         """The next rows, given their other leaves."""
         rows = self._uneven.take(others.size)
         if rows is None or rows.size != others.size:
             raise ValueError("its columns differ in length")
         columns = rows.columns | others.columns
         columns = {name: columns[name] for name in self._names}
-        return Rows(columns, rows.size, rows.out_of_range | others.out_of_range)
+        return DecodedRows(columns, rows.size, rows.out_of_range | others.out_of_range)
 
 
 class Stepper:
@@ -117,7 +118,7 @@ class Stepper:
     def close(self) -> None:
         self._decoder.close()
 
-    def _divided(self, rows: Rows) -> Step:
+    def _divided(self, rows: DecodedRows) -> Step:
         arrays = rows.columns.values()
         parts, size = sizes.divide(arrays, rows.size, self._batch_bytes, self._longest)
         return (_part(rows, part) for part in parts), size / rows.size

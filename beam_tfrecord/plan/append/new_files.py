@@ -9,7 +9,7 @@ from typing import NamedTuple
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.manifest import Input, Manifest
 from beam_tfrecord.errors import DataError, JobError, count, show_some
-from beam_tfrecord.inputs.table import Found
+from beam_tfrecord.inputs.protocol import Found
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.existing import START_AFRESH
 from beam_tfrecord.storage import patterns

@@ -15,7 +15,7 @@ from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.infer.pin import pin
 from beam_tfrecord.features.spec import Spec
-from beam_tfrecord.inputs.table import SourceFile
+from beam_tfrecord.inputs.protocol import SourceFile
 from beam_tfrecord.job.fingerprint import storable
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.append.job import SPEC_KEYS, AppendJob, differs, has_spec, stuck_settings

@@ -36,7 +36,7 @@ def _redos(plan: Plan) -> int:
     """
     if len(plan.units) <= 1:
         return 0
-    return 1 + any(segment.dialect for unit in plan.units for segment in unit.segments)
+    return 1 + any(segment.format.guesses for unit in plan.units for segment in unit.segments)
 
 
 def _unplanned(job: Job, redos: int, carries: bool) -> list[Pass]:

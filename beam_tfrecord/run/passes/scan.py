@@ -42,7 +42,7 @@ def _bad_row_warnings(state: RunState) -> list[str]:
             segment = unit.segments[bad.segment]
             record = rejects.as_record(segment, line, bad.column, bad.reason, None)
             found = count(sum(receipt.firm for receipt in receipts), "bad row")
-            return [f"{found}; the first is {rejects.describe(record, not segment.dialect)}"]
+            return [f"{found}; the first is {rejects.describe(record, segment.format)}"]
     return []
 
 
@@ -103,7 +103,7 @@ class EmitBatches(StreamingPass):
             for chunk in rejected_lines.chunks(batch, faults):
                 for line, end in chunk.records():
                     record = rejects.as_record(segment, first_lines[number] + line, **end)
-                    yield Unfit(record["row"], rejects.describe(record, not segment.dialect))
+                    yield Unfit(record["row"], rejects.describe(record, segment.format))
             good = good_rows(batch.rows, faults)
             if len(rows := rows if good is None else rows.filter(arrays.from_numpy(good))):
                 yield rows

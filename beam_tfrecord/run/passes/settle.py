@@ -10,7 +10,7 @@ from typing import Any, Self
 from beam_tfrecord.dataset.merge import Made
 from beam_tfrecord.errors import DataError, count
 from beam_tfrecord.features.infer import inference
-from beam_tfrecord.inputs import table
+from beam_tfrecord.inputs.protocol import Segment
 from beam_tfrecord.plan.model import Plan, Recipe, Unit
 from beam_tfrecord.run import limit, rejects
 from beam_tfrecord.run.model import BadRow, Receipt, Written
@@ -74,15 +74,16 @@ def _files(units: Sequence[Unit]) -> Iterator[list[tuple[Unit, int]]]:
 
 
 def _reconcile(state: RunState, receipts: Mapping[int, Receipt]) -> tuple[list[Unit], Findings]:
-    segments: list[list[table.Segment]] = [[] for _ in state.units]
+    segments: list[list[Segment]] = [[] for _ in state.units]
     first_lines: list[list[int | None]] = [[] for _ in state.units]
     counts: collections.Counter[str] = collections.Counter()
     notes: dict[str, None] = {}
     planned = {entry.path: entry.detected for entry in state.plan.inputs}
     detected = {}
     for own in _files(state.units):
-        found = table.reconcile(
-            [unit.segments[place] for unit, place in own],
+        parts = [unit.segments[place] for unit, place in own]
+        found = parts[0].format.reconcile(
+            parts,
             [receipts[u.index].reports[place] if u.index in receipts else None for u, place in own],
         )
         for (unit, _), segment, line in zip(own, found.segments, found.first_lines, strict=True):

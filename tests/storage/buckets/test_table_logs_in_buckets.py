@@ -3,7 +3,7 @@
 import pytest
 
 import beam_tfrecord as bt
-from beam_tfrecord.inputs.table import find_files
+from beam_tfrecord.inputs.discovery import find_files
 from beam_tfrecord.job.model import Input
 from tests.inputs.test_table_logs import UPDATED, A
 

@@ -8,24 +8,24 @@ from beam_tfrecord import storage
 from beam_tfrecord.errors import Note
 from beam_tfrecord.inputs.csv import blocks, encoding, faults
 from beam_tfrecord.inputs.csv.dialect import Dialect, Syntax
-from beam_tfrecord.inputs.csv.reader import CsvReader
-from beam_tfrecord.inputs.csv.scan import Fit, beats
-from beam_tfrecord.inputs.model import Reconciled, Report, Segment
+from beam_tfrecord.inputs.csv.reader import CsvReader, CsvReport
+from beam_tfrecord.inputs.csv.scan import SyntaxFit, beats
+from beam_tfrecord.inputs.protocol import Reconciled, Segment
 
 _BLOCK_BYTES = 1 << 22
 _ENOUGH_WORDS = 10_000
 
 
-def reconcile(segments: Sequence[Segment], reports: Sequence[Report | None]) -> Reconciled:
+def reconcile(segments: Sequence[Segment], reports: Sequence[CsvReport | None]) -> Reconciled:
     # Segments that were read before a doubt was settled still carry the open dialect.
-    dialects = [segment.dialect for segment in segments if segment.dialect]
+    dialects = [segment.details for segment in segments]
     dialect = min(dialects, key=lambda dialect: (bool(dialect.rivals), dialect.encoding_open))
     amiss = any(report and (report.fault or report.doubt) for report in reports)
     return _follow(segments, reports, dialect, amiss)
 
 
 def _follow(
-    segments: Sequence[Segment], reports: Sequence[Report | None], dialect: Dialect, amiss: bool
+    segments: Sequence[Segment], reports: Sequence[CsvReport | None], dialect: Dialect, amiss: bool
 ) -> Reconciled:
     """Follows the file from segment to segment: each must begin where the last one stopped.
 
@@ -39,7 +39,7 @@ def _follow(
     notes = [Note(f"{storage.display(segments[0].path)}: ", note) for note in dialect.late_notes]
     for index, (segment, report) in enumerate(zip(segments, reports, strict=True)):
         first_lines[index] = line
-        exact = dataclasses.replace(segment, start=position, exact=True, dialect=dialect)
+        exact = dataclasses.replace(segment, start=position, exact=True, details=dialect)
         begun = report is not None and report.first is not None
         if report and begun and not _begins_at(position, segment, report):
             amiss, begun, report = True, False, None
@@ -48,7 +48,7 @@ def _follow(
         if not (report and (report.complete or report.fault or report.doubt)):
             if not amiss:
                 break
-            report = CsvReader(exact, dialect, (), _BLOCK_BYTES).survey()
+            report = CsvReader(exact, (), _BLOCK_BYTES).survey()
         if report.doubt or (report.fault and report.fault.line is not None and dialect.rivals):
             return _start_over(segments, reports, dialect)
         if report.fault:
@@ -63,7 +63,7 @@ def _follow(
     )
 
 
-def _begins_at(position: int, segment: Segment, report: Report) -> bool:
+def _begins_at(position: int, segment: Segment, report: CsvReport) -> bool:
     """Whether the reading began at the right record, or rightly found that it has none."""
     assert report.first is not None
     if segment.end is not None and position >= segment.end:
@@ -72,7 +72,7 @@ def _begins_at(position: int, segment: Segment, report: Report) -> bool:
 
 
 def _start_over(
-    segments: Sequence[Segment], reports: Sequence[Report | None], dialect: Dialect
+    segments: Sequence[Segment], reports: Sequence[CsvReport | None], dialect: Dialect
 ) -> Reconciled:
     """Settles syntax and encoding on the whole file, and then the cuts."""
     whole = dataclasses.replace(segments[0], end=None)
@@ -87,19 +87,19 @@ def _start_over(
     # If only a doubt was laid to rest, what was read to its end stands.
     kept = [report if report and report.complete and not notes else None for report in reports]
     renewed = [
-        segment if report else dataclasses.replace(segment, dialect=settled)
+        segment if report else dataclasses.replace(segment, details=settled)
         for segment, report in zip(segments, kept, strict=True)
     ]
     return _follow(renewed, kept, settled, amiss=True)
 
 
-def _fit(whole: Segment, dialect: Dialect, syntax: Syntax) -> tuple[Fit, bool]:
+def _fit(whole: Segment, dialect: Dialect, syntax: Syntax) -> tuple[SyntaxFit, bool]:
     """How a syntax fits the whole file, and whether it gets to the end."""
-    walk = blocks.Walk(whole, dataclasses.replace(dialect, syntax=syntax), _BLOCK_BYTES)
-    fit = Fit()
+    walk = blocks.BlockWalk(whole, dataclasses.replace(dialect, syntax=syntax), _BLOCK_BYTES)
+    fit = SyntaxFit()
     for block in walk:
         fit = fit.plus(block.records.fit())
-    return fit.plus(Fit(faults=walk.fault is not None)), walk.fault is None
+    return fit.plus(SyntaxFit(faults=walk.fault is not None)), walk.fault is None
 
 
 def _best_syntax(whole: Segment, dialect: Dialect) -> Syntax:
@@ -116,7 +116,7 @@ def _best_syntax(whole: Segment, dialect: Dialect) -> Syntax:
 
 def _words(whole: Segment, dialect: Dialect) -> list[bytes]:
     words: list[bytes] = []
-    for block in blocks.Walk(whole, dialect, _BLOCK_BYTES // 16):
+    for block in blocks.BlockWalk(whole, dialect, _BLOCK_BYTES // 16):
         words += encoding.evidence(bytes(block.text[: block.records.size_bytes]))
         if len(words) >= _ENOUGH_WORDS:
             break

@@ -7,36 +7,27 @@ from collections.abc import Callable, Collection, Iterable
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import JobError, show, show_some, suggest
+from beam_tfrecord.inputs import formats
+from beam_tfrecord.inputs.formats import is_named_as_table
 from beam_tfrecord.inputs.managed import datasets, tables
 from beam_tfrecord.inputs.managed.folders import Folders
-from beam_tfrecord.inputs.model import Found
+from beam_tfrecord.inputs.protocol import Found
 from beam_tfrecord.job.model import Input
 from beam_tfrecord.storage import Entry, patterns
 
-_COMPRESSED = r"(\.(gz|gzip|bz2|zst|zstd|xz))?"
-_TABLE = re.compile(rf".*\.({patterns.TABLE_SUFFIXES}){_COMPRESSED}", re.I | re.S)
-_PARQUET = re.compile(rf".*\.({patterns.PARQUET_SUFFIXES})", re.I | re.S)
 _NOT_A_TABLE = re.compile(
     r"(readme|licen[cs]e|notice|changelog|copying|citation|authors|(md5|sha\d+)sums)([-_.].*)?"
     r"|makefile|dockerfile|thumbs\.db|.*~|.*\.("
     r"md|rst|pdf|docx?|pptx?|rtf|html?|xml|jsonl?|ya?ml|toml|ini|cfg|names|py|ipynb|r|sh|sql"
     r"|xlsx?|ods|zip|tar|tgz|7z|bak|tmp|part|crdownload|md5|sha\d+|npy|npz|pkl|pt|h5"
     r"|png|jpe?g|gif|bmp|tiff?|webp|svg|wav|mp3|flac|ogg|mp4|tfrecords?|tfrecord\.zz|tfindex"
-    rf"){_COMPRESSED}",
+    rf"){formats.COMPRESSED}",
     re.I | re.S,
 )
 _HIVE_FOLDER = re.compile(r"([^=]+)=(.*)", re.S)
 _HIVE_MISSING = "__HIVE_DEFAULT_PARTITION__"
 
 Warn = Callable[[str], object]
-
-
-def is_named_as_table(path: str) -> bool:
-    return _TABLE.fullmatch(storage.name(path)) is not None
-
-
-def is_named_as_parquet(path: str) -> bool:
-    return _PARQUET.fullmatch(storage.name(path)) is not None
 
 
 def _is_named_as_no_table(path: str) -> bool:
@@ -48,6 +39,7 @@ class Paths:
 
     def __init__(self, input: Input) -> None:
         self._given = {path for paths in input.paths_by_split().values() for path in paths}
+        self._formats = [formats.named(input.format)] if input.format else []
         self._roots = {patterns.fixed_part(path) for path in self._given}
         self._suffixes = {os.path.splitext(path)[1] for path in self._given - self._roots} - {""}
 
@@ -55,11 +47,12 @@ class Paths:
         """Whether the job names the file, or its suffix in a glob."""
         return path in self._given or os.path.splitext(path)[1] in self._suffixes
 
-    def is_bystander(self, path: str) -> bool:
+    def is_skipped(self, path: str) -> bool:
         """Whether a file merely lies among the tables: a README, a script, an image."""
         if storage.name(path).startswith("_"):  # As Spark and Hive do.
             return not any(storage.name(given).startswith("_") for given in self._given)
-        return not self.is_asked_for(path) and _is_named_as_no_table(path)
+        is_wanted = self.is_asked_for(path) or formats.by_name(path, self._formats)
+        return not is_wanted and _is_named_as_no_table(path)
 
     def folder_values(self, path: str) -> dict[str, str | None]:
         """What Hive folders say: those below an input path, and those that it ends in."""
@@ -88,9 +81,8 @@ def _unquote(text: str) -> str:
 def _nothing_at(path: str, others: list[str]) -> JobError:
     shown = storage.display(path)
     if others:
-        return JobError(
-            f"{shown} has no CSV or Parquet files, only {show_some(map(storage.name, others))}"
-        )
+        names = show_some(map(storage.name, others))
+        return JobError(f"{shown} has no {formats.titles()} files, only {names}")
     if os.path.isdir(path):
         return JobError(f"{shown} has no files to read; hidden files and the output do not count")
     if os.path.exists(path):
@@ -115,7 +107,7 @@ def _underscored(paths: Iterable[str]) -> list[str]:
 
 def _in_datasets(path: str, entries: list[Entry], paths: Paths, folders: Folders) -> dict[str, str]:
     """The dataset of each file that would be read by mistake; if none would be read, of all."""
-    read = {entry.path for entry in entries if not paths.is_bystander(entry.path)}
+    read = {entry.path for entry in entries if not paths.is_skipped(entry.path)}
     doubtful = [one for one in read or (e.path for e in entries) if not is_named_as_table(one)]
     is_one_file = read == {path} and storage.name(path) != datasets.MANIFEST
     return {} if is_one_file else datasets.owners(doubtful, folders)
@@ -132,7 +124,7 @@ def _files_at(
     """What one input path gives, without the files of datasets that it has come upon."""
     owners = _in_datasets(path, entries, paths, folders)
     entries = [entry for entry in entries if entry.path not in owners]
-    is_empty = all(paths.is_bystander(entry.path) for entry in entries)
+    is_empty = all(paths.is_skipped(entry.path) for entry in entries)
     for folder in sorted(set(owners.values())):
         is_inside = storage.join(path, "").startswith(storage.join(folder, ""))
         if is_empty and (is_inside or empty is None):
@@ -179,15 +171,15 @@ def find_files(
     folders = Folders(searches.values())
     found: dict[str, Found] = {}
     for split, path in asked:
-        searches[path].refuse_unreadable(lambda p: is_output(p) or paths.is_bystander(p))
+        searches[path].refuse_unreadable(lambda p: is_output(p) or paths.is_skipped(p))
         entries = [e for e in searches[path].files if not is_output(e.path)]
         for entry in _files_at(path, entries, paths, folders, empty, warn):
             first = found.setdefault(entry.path, Found(entry, split))
-            if first.split != split and not paths.is_bystander(entry.path):
+            if first.split != split and not paths.is_skipped(entry.path):
                 raise JobError(
                     f"{storage.display(entry.path)} is in two splits, {first.split} and {split}"
                 )
-    read = [path for path in sorted(found) if not paths.is_bystander(path)]
+    read = [path for path in sorted(found) if not paths.is_skipped(path)]
     logged = tables.check(read, folders, converted, has_splits=isinstance(input.paths, dict))
     passed_over = [
         entry.path

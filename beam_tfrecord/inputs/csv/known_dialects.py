@@ -5,14 +5,15 @@ import re
 
 from beam_tfrecord.inputs.csv import encoding, header, twin
 from beam_tfrecord.inputs.csv.dialect import Dialect, Syntax
-from beam_tfrecord.inputs.csv.scan import Rules, scan, split
-from beam_tfrecord.inputs.csv.sniff import HEAD_BYTES, TOP_RECORDS, Head, Sniffed, sniff
+from beam_tfrecord.inputs.csv.scan import ScanRules, scan, split
+from beam_tfrecord.inputs.csv.sniff import TOP_RECORDS, Head, Sniffed, sniff
+from beam_tfrecord.inputs.protocol import HEAD_BYTES
 from beam_tfrecord.job.model import Csv
 
 _COMPARED_BYTES = 2000
 
 
-class Sniffer:
+class KnownDialects:
     """A file that starts as an earlier one did gets that one's dialect, if its rows fit it."""
 
     def __init__(self, pinned: Csv, limit_bytes: int) -> None:
@@ -62,7 +63,7 @@ def _kinds(line: bytes, dialect: Dialect) -> tuple[set[int], set[int]]:
 def _also_fits(dialect: Dialect, head: Head) -> bool:
     """Whether the rows under a known header give no reason to think again."""
     body = head.text[dialect.start : dialect.start + HEAD_BYTES]
-    rules = Rules(dialect.syntax, len(dialect.names))
+    rules = ScanRules(dialect.syntax, len(dialect.names))
     records = scan(body, head.final and len(body) < HEAD_BYTES, rules, TOP_RECORDS)
     if not len(records.kinds) or records.kinds.max() > twin.DOUBLED or records.open_line == 0:
         return False

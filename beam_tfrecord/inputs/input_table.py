@@ -1,0 +1,212 @@
+"""Reads the header or footer of every file, and puts the files together as one table."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from beam_tfrecord import storage
+from beam_tfrecord.errors import DataError, Hint, Note, count, show, show_some
+from beam_tfrecord.inputs import formats, names
+from beam_tfrecord.inputs.discovery import Paths
+from beam_tfrecord.inputs.protocol import HEAD_BYTES, Found, Probing, SourceFile
+from beam_tfrecord.job.model import Input
+from beam_tfrecord.storage.scope import ThreadPool
+from beam_tfrecord.table import leaves
+from beam_tfrecord.table.batch import Batch
+from beam_tfrecord.table.leaves import Leaf
+
+_REMOTE_THREADS = 32
+_LOCAL_THREADS = 4
+_MOST_NOTES = 20
+
+
+@dataclass(frozen=True)
+class InputTable:
+    """All input files as one table.
+
+    Attributes:
+        columns: Every column, in order of first appearance, with the type of one file that has it.
+        untyped: The columns that are text still to be parsed, in some file.
+        shapes: Of the fixed-size lists and tensors, which are delivered as one flat list.
+        notes: What was detected, guessed, renamed or skipped.
+        layouts: The first file of each distinct schema.
+    """
+
+    files: tuple[SourceFile, ...]
+    columns: dict[str, pa.DataType]
+    untyped: frozenset[str]
+    shapes: dict[str, tuple[int, ...]]
+    notes: tuple[str, ...]
+    layouts: tuple[SourceFile, ...] = dataclasses.field(repr=False)
+
+    def empty_batches(self, columns: Iterable[str]) -> list[Batch]:
+        """A batch of no rows for each distinct schema."""
+        wanted = set(columns)
+        batches = []
+        for file in self.layouts:
+            types = {leaf.name: leaf.type for leaf in file.typed}
+            held = [name for name in file.columns if name in wanted]
+            batch = Batch(
+                columns={name: pa.nulls(0, types.get(name, pa.string())) for name in held},
+                rows=0,
+                path=file.entry.path,
+                lines=np.empty(0, np.int64).copy,
+                untyped=frozenset(held) - set(types),
+                from_folders=frozenset(name for name, _ in file.folders if name in wanted),
+                delimiter=file.delimiter,
+            )
+            batches.append(batch)
+        return batches
+
+
+def _probe_file(found: Found, paths: Paths, job: Probing) -> SourceFile:
+    """The format is the job's, or else the one that the file's name or its start tells."""
+    (path, size, _), default = found.entry, formats.named(formats.DEFAULT)
+    named = formats.by_name(path, None if paths.is_asked_for(path) else formats.read_unasked())
+    is_by_name = bool(size) and not job.settings.format and named not in (None, default)
+    with storage.open_read(path, size) as stream:
+        head = b""
+        if not size:
+            format = default
+        elif job.settings.format:
+            format = formats.named(job.settings.format)
+        elif named and is_by_name:
+            format = named
+        else:
+            head = stream.read(HEAD_BYTES)
+            format = next((one for one in formats.read_unasked() if one.claims(head)), default)
+        try:
+            return format.probe(SourceFile(*found, format, job.max_record_size), stream, head, job)
+        except DataError as error:
+            if not is_by_name:
+                raise
+            hint = Hint(f"if it is {default.title}:", "input.format", formats.DEFAULT)
+            raise DataError(error.message, *error.hints, hint) from None
+
+
+def _in_order(
+    pool: ThreadPool, ahead: int, work: Callable[[Found], SourceFile], files: Sequence[Found]
+) -> Iterator[SourceFile]:
+    """Does the work only a little ahead of the caller.
+
+    The caller owns the pool: a generator that joined threads could deadlock when it is collected.
+    """
+    pending: deque[Future[SourceFile]] = deque()
+    for found in files:
+        pending.append(pool.submit(work, found))
+        if len(pending) > ahead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def _with_folders(file: SourceFile, paths: Paths, null_values: Sequence[str]) -> SourceFile:
+    if "=" not in file.entry.path or not file.columns:
+        return file
+    values = paths.folder_values(file.entry.path)
+    notes = [
+        f"column {show(name)} is read from the file, not from its folder's name"
+        for name in values
+        if name in file.columns
+    ]
+    added = {k: None if v in null_values else v for k, v in values.items() if k not in file.columns}
+    return dataclasses.replace(
+        file,
+        columns=(*file.columns, *added),
+        folders=tuple(added.items()),
+        notes=(*file.notes, *notes),
+    )
+
+
+def _check_strangers(sources: Sequence[SourceFile], paths: Paths) -> None:
+    """Refuses a file such as notes.txt that has nothing in common with the tables beside it."""
+    tables = {id(f.columns): f for f in sources if formats.is_named_as_table(f.entry.path)}
+    known = {name for file in tables.values() for name in file.columns}
+    for file in sources if known else ():
+        path = file.entry.path
+        vouched = id(file.columns) in tables or paths.is_asked_for(path)
+        if file.weight and not vouched and known.isdisjoint(file.own_columns):
+            example = storage.name(next(iter(tables.values())).entry.path)
+            raise DataError(
+                f"{storage.display(path)} has no column in common with the tables beside it",
+                f"to leave it out, name the tables by a glob: *.{example.rpartition('.')[2]}",
+                "to read it, name it as an input of its own",
+            )
+
+
+def _union(
+    layouts: Iterable[SourceFile],
+) -> tuple[dict[str, pa.DataType], dict[str, tuple[int, ...]]]:
+    """The type of each column, and the shapes on which all files agree."""
+    columns: dict[str, pa.DataType] = {}
+    origins: dict[str, str] = {}
+    shapes: dict[str, tuple[int, ...] | None] = {}
+    for file in layouts:
+        by_name = {leaf.name: leaf for leaf in file.typed}
+        for name in file.columns:
+            leaf = by_name.get(name) or Leaf(name, pa.string())
+            known = columns.setdefault(name, leaf.type)
+            if pa.types.is_null(leaf.type) or (name in origins and not file.weight):
+                continue
+            if name not in origins:
+                columns[name], shapes[name] = leaf.type, leaf.shape
+                origins |= {name: file.entry.path} if file.weight else {}
+            elif leaves.list_depth(known) != leaves.list_depth(leaf.type):
+                raise DataError(
+                    f"column {show(name)} is {known} in {storage.display(origins[name])} but "
+                    f"{leaf.type} in {storage.display(file.entry.path)}; lists must be equally "
+                    "deep in every file"
+                )
+            elif shapes[name] != leaf.shape:
+                shapes[name] = None
+    return columns, {name: shape for name, shape in shapes.items() if shape}
+
+
+def _notes(files: Sequence[SourceFile]) -> list[str]:
+    noted: dict[str, list[str]] = {}
+    for file in files:
+        for note in file.notes:
+            noted.setdefault(note, []).append(file.entry.path)
+    notes: list[str] = []
+    for note, paths in list(noted.items())[:_MOST_NOTES]:
+        others = f" and {count(len(paths) - 1, 'other file')}" if len(paths) > 1 else ""
+        notes.append(Note(f"{storage.display(paths[0])}{others}: ", note))
+    if len(noted) > _MOST_NOTES:
+        notes.append(f"and {count(len(noted) - _MOST_NOTES, 'more note')} on single files")
+    return notes
+
+
+def probe(found: Sequence[Found], input: Input, max_record_size: int) -> InputTable:
+    """Looks at the start or the end of each file. Those that are plainly no tables are left out."""
+    paths, job = Paths(input), Probing(input, max_record_size, {})
+    skipped = {item.entry.path for item in found if paths.is_skipped(item.entry.path)}
+    found = [item for item in found if item.entry.path not in skipped]
+    remote = any(storage.is_remote(item.entry.path) for item in found)
+    threads = _REMOTE_THREADS if remote else _LOCAL_THREADS
+    sources: list[SourceFile] = []
+    firsts: dict[object, SourceFile] = {}
+    with ThreadPool(threads) as pool:
+        for file in _in_order(pool, 2 * threads, lambda one: _probe_file(one, paths, job), found):
+            file = _with_folders(file.format.finish_probe(file, job), paths, input.csv.null_values)
+            key = (file.columns, file.typed, file.delimiter, len(file.folders), bool(file.weight))
+            first = firsts.setdefault(key, file)  # One copy is kept of what files share.
+            sources.append(dataclasses.replace(file, columns=first.columns, typed=first.typed))
+    _check_strangers(sources, paths)
+    for format in dict.fromkeys(file.format for file in sources):
+        format.check_together([file for file in sources if file.format == format], input)
+    layouts = tuple(file for file in firsts.values() if file.columns)
+    columns, shapes = _union(layouts)
+    names.check_width(len(columns), sources[-1].entry.path if sources else "")
+    untyped = frozenset(name for file in layouts for name in file.columns[len(file.typed) :])
+    notes = _notes(sources)
+    if from_folders := dict.fromkeys(name for file in layouts for name, _ in file.folders):
+        notes.append(f"columns taken from folder names: {show_some(from_folders)}")
+    if skipped:
+        shown = show_some(map(storage.display, sorted(skipped)), 3)
+        notes.append(f"skipped, as the name is not that of a table or starts with _: {shown}")
+    return InputTable(tuple(sources), columns, untyped, shapes, tuple(notes), layouts)

@@ -1,0 +1,246 @@
+"""What an input format must do, and the values that it exchanges with the rest of the package."""
+
+import abc
+import bisect
+import dataclasses
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO, ClassVar, NamedTuple, Self
+
+from beam_tfrecord.job.model import Input
+from beam_tfrecord.storage import Entry
+from beam_tfrecord.table.batch import Batch
+from beam_tfrecord.table.leaves import Leaf
+
+HEAD_BYTES = 1 << 16
+NO_BOUND = 2**62
+
+
+class Found(NamedTuple):
+    """An input file, and the split that the job puts it in."""
+
+    entry: Entry
+    split: str | None
+
+
+class RowGroup(NamedTuple):
+    """Rows that can be read without those before them, and an estimate of their decoded bytes."""
+
+    rows: int
+    weight: int
+
+
+class Probing(NamedTuple):
+    """The job's settings. In `memo` a format keeps what it learns from file to file."""
+
+    settings: Input
+    max_record_size: int
+    memo: dict["InputFormat", Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """A stretch of a file that can be read by itself.
+
+    Attributes:
+        details: The format's own. They must pickle, and compare by value.
+        start: Where it begins, in the format's own measure, such as row groups or bytes.
+        end: Where the next begins. None for the rest of the file.
+        first_line: The line or row at `start`, where no reading is needed to know it.
+        exact: Whether a record is known to begin at `start`. If not, the reader guesses.
+        rows: Their number, where no reading is needed to know it.
+    """
+
+    path: str
+    size: int
+    stamp: str
+    split: str | None
+    format: "InputFormat"
+    weight: int
+    max_record_size: int
+    folders: tuple[tuple[str, str | None], ...]
+    details: Any
+    start: int = 0
+    end: int | None = None
+    first_line: int | None = 1
+    exact: bool = True
+    rows: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class SourceFile:
+    """A file, and what its header or footer tells.
+
+    Attributes:
+        columns: Its own columns, then those of its folders.
+        typed: The first of `columns`, as far as the file gives them types. The rest are text.
+        weight: An estimate of its decoded bytes; 0 if it has no rows.
+        row_groups: If it lists them.
+        delimiter: As `Batch.delimiter`.
+        notes: What was detected, guessed, renamed or skipped.
+        details: The format's own, which its segments inherit.
+        folders: The values that Hive folders give.
+    """
+
+    entry: Entry
+    split: str | None
+    format: "InputFormat"
+    max_record_size: int
+    columns: tuple[str, ...] = ()
+    typed: tuple[Leaf, ...] = ()
+    weight: int = 0
+    row_groups: tuple[RowGroup, ...] = ()
+    delimiter: str | None = None
+    notes: tuple[str, ...] = ()
+    details: Any = None
+    folders: tuple[tuple[str, str | None], ...] = ()
+
+    def holding(self, typed: Iterable[Leaf], row_groups: Iterable[RowGroup]) -> Self:
+        """The file with these columns and rows."""
+        typed, groups = tuple(typed), tuple(row_groups)
+        columns, weight = tuple(leaf.name for leaf in typed), sum(g.weight for g in groups)
+        return dataclasses.replace(
+            self, columns=columns, typed=typed, weight=weight, row_groups=groups
+        )
+
+    @property
+    def own_columns(self) -> tuple[str, ...]:
+        return self.columns[: len(self.columns) - len(self.folders)]
+
+    def whole(self) -> Segment:
+        rows = sum(group.rows for group in self.row_groups) if self.row_groups else None
+        shared = (self.split, self.format, self.weight, self.max_record_size, self.folders)
+        return Segment(*self.entry, *shared, self.details, rows=rows)
+
+    def detected(self) -> dict[str, Any]:
+        return self.format.detected(self)
+
+
+@dataclass(frozen=True)
+class SegmentReport:
+    """How the reading of a segment went. A format that guesses adds what it needs to know.
+
+    Attributes:
+        complete: Whether it got to the end.
+        doubt: Whether it ended at something that another guess would read better.
+    """
+
+    complete: bool
+    doubt: bool = False
+
+
+class Reconciled(NamedTuple):
+    """The segments of a file in the light of their reports.
+
+    Attributes:
+        segments: As given, but for those that must be read again.
+        first_lines: What to add to a segment's lines to get those of the file, where known.
+        counts: What was skipped or repaired, by a singular noun.
+        notes: What was found out during the reading.
+        detected: As `InputFormat.detected`, after revisions.
+    """
+
+    segments: tuple[Segment, ...]
+    first_lines: tuple[int | None, ...]
+    counts: dict[str, int]
+    notes: tuple[str, ...]
+    detected: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class InputFormat(abc.ABC):
+    """A kind of input file. The defaults suit one that states its types and its row groups.
+
+    Attributes:
+        title: Its name in messages.
+        suffixes: Of its files, in lower case and without the dot.
+        is_read_unasked: Whether its files count among those that a folder happens to hold. For a
+            new format that would add rows to existing jobs.
+        may_be_compressed: Whether a suffix such as `.gz` may follow its own.
+        place: What `Batch.lines` counts: "line" or "row".
+        guesses: Whether a cut or a detail can prove wrong, so that `reconcile` revises segments.
+        parse_effort: The work of reading a byte of weight, in bytes of records written; 0 if
+            writing always outweighs it.
+        uses_threads: Whether `read` uses spare cores. If not, it runs a batch ahead on a thread.
+    """
+
+    title: ClassVar[str]
+    suffixes: ClassVar[tuple[str, ...]]
+    is_read_unasked: ClassVar[bool] = False
+    may_be_compressed: ClassVar[bool] = False
+    place: ClassVar[str] = "row"
+    guesses: ClassVar[bool] = False
+    parse_effort: ClassVar[int] = 0
+    uses_threads: ClassVar[bool] = False
+
+    @abc.abstractmethod
+    def probe(self, file: SourceFile, stream: BinaryIO, head: bytes, job: Probing) -> SourceFile:
+        """Fills in `file`. `head` is what was read of `stream`, if anything. Runs on threads."""
+
+    @abc.abstractmethod
+    def read(
+        self, segment: Segment, columns: Sequence[str], batch_bytes: int, threads: bool
+    ) -> Iterable[Batch]:
+        """Those of `columns` that the file has. `threads` says that cores are to spare."""
+
+    def claims(self, head: bytes) -> bool:
+        """Whether a file that starts so is of this format, whatever its name."""
+        return False
+
+    def finish_probe(self, file: SourceFile, job: Probing) -> SourceFile:
+        """The part of probing that needs `job.memo`. Runs on one file at a time, in order."""
+        return file
+
+    def check_together(self, files: Sequence[SourceFile], settings: Input) -> None:
+        """Raises if the job's files of this format cannot be one table."""
+        return
+
+    def detected(self, file: SourceFile) -> dict[str, Any]:
+        """The settings that, given in a job, lead to the same reading."""
+        return {}
+
+    def cut(self, file: SourceFile, parts: int) -> list[Segment]:
+        """At least one and at most `parts` segments, as even as the file allows."""
+        whole = file.whole()
+        if parts <= 1 or not file.weight or not file.row_groups:
+            return [whole]
+        weights = [0, *itertools.accumulate(group.weight for group in file.row_groups)]
+        rows = [0, *itertools.accumulate(group.rows for group in file.row_groups)]
+        edges = [0]
+        for part in range(1, parts):
+            target = whole.weight * part / parts
+            above = bisect.bisect_left(weights, target)
+            edge = above - (target - weights[above - 1] < weights[above] - target)
+            if weights[edges[-1]] < weights[edge] < whole.weight:
+                edges.append(edge)
+        return [
+            dataclasses.replace(
+                whole,
+                weight=weights[end] - weights[start],
+                start=start,
+                end=end,
+                first_line=rows[start] + 1,
+                rows=rows[end] - rows[start],
+            )
+            for start, end in itertools.pairwise([*edges, len(file.row_groups)])
+        ]
+
+    def report(self, reader: Any, has_ended: bool) -> SegmentReport:
+        """How far `reader`, which `read` gave, has come."""
+        return SegmentReport(complete=has_ended)
+
+    def reconcile(self, segments: Sequence[Segment], reports: Sequence[Any]) -> Reconciled:
+        """Checks the reports on all segments of one file, in order; None is one not yet made.
+
+        Raises a `DataError` for a fault that no guess explains.
+        """
+        return Reconciled(tuple(segments), tuple(s.first_line for s in segments), {}, (), {})
+
+    def most_rows(self, segment: Segment, report: Any, done: float) -> int:
+        """A bound on the rows of a segment, of which the share `done` is read."""
+        return NO_BOUND if segment.rows is None else segment.rows
+
+    def open_marks(self, segment: Segment) -> str:
+        """The characters that a revised guess could take out of a cell."""
+        return ""
