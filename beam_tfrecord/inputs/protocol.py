@@ -109,9 +109,16 @@ class SourceFile:
         return self.columns[: len(self.columns) - len(self.folders)]
 
     def whole(self) -> Segment:
-        rows = sum(group.rows for group in self.row_groups) if self.row_groups else None
-        shared = (self.split, self.format, self.weight, self.max_record_size, self.folders)
-        return Segment(*self.entry, *shared, self.details, rows=rows)
+        return Segment(
+            *self.entry,
+            split=self.split,
+            format=self.format,
+            weight=self.weight,
+            max_record_size=self.max_record_size,
+            folders=self.folders,
+            details=self.details,
+            rows=sum(group.rows for group in self.row_groups) if self.row_groups else None,
+        )
 
     def detected(self) -> dict[str, Any]:
         return self.format.detected(self)

@@ -129,7 +129,7 @@ class BlockWalk:
                 if dialect.compression:
                     stream = streams.Decompressed(self._feed, dialect.compression)
                 if is_recoded(dialect):
-                    stream = streams.Recoded(stream, dialect.encoding)
+                    stream = streams.recoded(stream, dialect.encoding)
                 streams.read(stream, self.position)
             yield stream
 

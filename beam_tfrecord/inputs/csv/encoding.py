@@ -1,4 +1,9 @@
-"""Works out the encoding of a file."""
+"""Works out the encoding of a file: a UTF, or else Windows-1252.
+
+`charset_normalizer` only suggests others. It judges prose, and on tables every threshold either
+passes Russian or Chinese cells as Windows-1252 or refuses prices and French; it also mistakes the
+byte order of short UTF-16 cells.
+"""
 
 import codecs
 import functools
@@ -10,13 +15,7 @@ from beam_tfrecord.errors import DataError, Hint, JobError, Note, show
 UTF8 = "utf-8"
 WESTERN = "cp1252"
 
-_MARKS = {
-    codecs.BOM_UTF8: UTF8,
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
+_UTFS = (UTF8, "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _USUAL = ("gb18030", "cp932", "cp949", "cp1251", "big5", "cp1250", "mac_roman", "cp850", WESTERN)
 _WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][A-Za-z\x80-\xff]*+")
 # What Western text hardly has: unassigned or rare signs, a capital with a caron or the like inside
@@ -29,9 +28,8 @@ _NOT_WESTERN = re.compile(
 
 def from_start(head: bytes, pinned: str | None) -> str | None:
     """The encoding that a byte order mark, the job or the zero bytes of UTF-16 give."""
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
+    if marked := next((name for name in _UTFS if head.startswith("\ufeff".encode(name))), None):
+        return marked
     if pinned not in (None, "utf-16", "utf-32"):
         return UTF8 if pinned == "utf-8-sig" else pinned
     even, odd = head[0:4096:2].count(0), head[1:4096:2].count(0)

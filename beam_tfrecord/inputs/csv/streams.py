@@ -1,10 +1,9 @@
 """A file as the bytes that the scanner reads: decompressed and, where needed, recoded."""
 
-import abc
 import codecs
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, Protocol
 
 import pyarrow as pa
@@ -37,20 +36,16 @@ def compression_of(head: bytes) -> str | None:
 
 
 class _Chunked(io.RawIOBase):
-    """A stream over what `_next` gives, chunk by chunk."""
+    """A stream of chunks, none of which is empty."""
 
-    def __init__(self, first: bytes = b"") -> None:
-        self._chunk = memoryview(first)
-
-    @abc.abstractmethod
-    def _next(self) -> bytes:
-        """The next chunk; an empty one at the end."""
+    def __init__(self, chunks: Iterator[bytes], first: bytes = b"") -> None:
+        self._chunks, self._chunk = chunks, memoryview(first)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._chunk = self._chunk or memoryview(self._next())
+        self._chunk = self._chunk or memoryview(next(self._chunks, b""))
         size = min(len(buffer), len(self._chunk))
         buffer[:size] = self._chunk[:size]
         self._chunk = self._chunk[size:]
@@ -61,13 +56,13 @@ class Feed(_Chunked):
     """Fetches much at a time and hands out little, so that `used` tells how far a reader is."""
 
     def __init__(self, file: BinaryIO, fetch_bytes: int, first: bytes = b"") -> None:
-        super().__init__(first)
+        super().__init__(iter(self._fetch, b""), first)
         self._file = file
         self._fetch_bytes = fetch_bytes
         self.used = 0
         self.failure: OSError | None = None
 
-    def _next(self) -> bytes:
+    def _fetch(self) -> bytes:
         try:
             return self._file.read(self._fetch_bytes)
         except OSError as error:
@@ -152,17 +147,11 @@ def recode(data: bytes, encoding: str, final: bool) -> bytes:
     return decoder.decode(data, final).encode("utf-8", "surrogatepass")
 
 
-class Recoded(_Chunked):
-    def __init__(self, source: Stream, encoding: str) -> None:
-        super().__init__()
-        self._source = source
-        self._decoder = codecs.getincrementaldecoder(encoding)(_MARK_INVALID)
-
-    def _next(self) -> bytes:
-        while True:
-            data = read(self._source, _RECODED_BYTES)
-            if (text := self._decoder.decode(data, not data)) or not data:
-                return text.encode("utf-8", "surrogatepass")
+def recoded(source: Stream, encoding: str) -> Stream:
+    texts = codecs.iterdecode(
+        iter(lambda: read(source, _RECODED_BYTES), b""), encoding, _MARK_INVALID
+    )
+    return _Chunked(text.encode("utf-8", "surrogatepass") for text in texts)
 
 
 def fill(stream: Stream, buffer: memoryview) -> int:
