@@ -167,7 +167,8 @@ def find_files(
     paths = Paths(input)
     is_output = _part_of(output, input)
     asked = [(split, path) for split, own in input.paths_by_split().items() for path in own]
-    searches = {path: patterns.search(path) for _, path in asked}
+    suffixes = {suffix for format in formats.read_unasked() for suffix in format.suffixes}
+    searches = {path: patterns.search(path, suffixes) for _, path in asked}
     folders = Folders(searches.values())
     found: dict[str, Found] = {}
     for split, path in asked:

@@ -11,8 +11,8 @@ from beam_tfrecord.dataset.merge import Addition
 from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.spec import Spec
-from beam_tfrecord.inputs.segments import most_rows
 from beam_tfrecord.inputs.protocol import Segment
+from beam_tfrecord.inputs.segments import most_rows
 from beam_tfrecord.job.model import Job
 
 RECORD = "record"  # The column that holds whole records.

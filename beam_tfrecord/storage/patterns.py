@@ -4,7 +4,7 @@ import errno
 import fnmatch
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from beam_tfrecord import storage
@@ -12,11 +12,7 @@ from beam_tfrecord.errors import DataError, count
 from beam_tfrecord.storage.base import Entry
 from beam_tfrecord.storage.objects import ObjectStore
 
-PARQUET_SUFFIXES = "parquet|parq|pq"
-TABLE_SUFFIXES = f"csv|tsv|psv|tab|{PARQUET_SUFFIXES}"
-
 _MAGIC = re.compile(r"[*?\[]")
-_TABLE = re.compile(rf"\.({TABLE_SUFFIXES})\b", re.IGNORECASE)
 _FILE_SUFFIX = re.compile(r"\.[A-Za-z][A-Za-z0-9]*\Z")
 
 
@@ -50,42 +46,49 @@ class Search(NamedTuple):
             )
 
 
-def _is_hidden(name: str) -> bool:
-    """Hidden and marker names: `.DS_Store`, `_SUCCESS`, `x.crc`. A Hive folder is neither.
+class _Glob(NamedTuple):
+    """The parts of a glob below its fixed folder, and the suffixes that the caller reads."""
 
-    Nor is `_2024.csv`, which the caller must not skip without a word.
-    """
-    marker = name.startswith("_") and "=" not in name and not _TABLE.search(name)
-    return marker or name.startswith((".", "~$")) or name.endswith((".crc", "_$folder$"))
+    parts: Sequence[str]
+    suffixes: Collection[str]
+
+    def is_hidden(self, name: str) -> bool:
+        """Hidden and marker names: `.DS_Store`, `_SUCCESS`, `x.crc`. A Hive folder is neither.
+
+        Nor is `_2024` with one of the suffixes, which the caller must not skip without a word.
+        """
+        if name.startswith("_") and "=" not in name:
+            suffixes = re.findall(r"\.(\w+)", name.lower())
+            if not any(suffix in self.suffixes for suffix in suffixes):
+                return True
+        return name.startswith((".", "~$")) or name.endswith((".crc", "_$folder$"))
+
+    def matches(self, parts: Sequence[str], or_below: bool = False, at: int = 0) -> bool:
+        """Whether it names this file or a folder above it; `**` is any number of folders.
+
+        With `or_below`, also whether it could name something in this folder.
+        """
+        if at == len(self.parts):
+            return not any(map(self.is_hidden, parts))
+        if not parts:
+            return or_below
+        pattern, part = self.parts[at], parts[0]
+        if pattern == "**":
+            deeper = not self.is_hidden(part) and self.matches(parts[1:], or_below, at)
+            return deeper or self.matches(parts, or_below, at + 1)
+        asked_for = not self.is_hidden(part) or (pattern[0] == part[0] and part[0] in "._")
+        fits = part == pattern or (asked_for and fnmatch.fnmatchcase(part, pattern))
+        return fits and self.matches(parts[1:], or_below, at + 1)
+
+    def is_underscored(self, parts: Sequence[str]) -> bool:
+        """Markers have no suffix, unlike `_2024.txt`."""
+        *folders, name = parts
+        is_like_data = name.startswith("_") and _FILE_SUFFIX.search(name) is not None
+        return is_like_data and self.matches([*folders, name.lstrip("_")])
 
 
 def _parts_below(folder: str, path: str) -> list[str]:
     return path[len(folder) :].replace(os.sep, "/").lstrip("/").split("/")
-
-
-def _matches(patterns: Sequence[str], parts: Sequence[str], or_below: bool = False) -> bool:
-    """Whether the patterns name this file or a folder above it; `**` is any number of folders.
-
-    With `or_below`, also whether they could name something in this folder.
-    """
-    if not patterns:
-        return not any(map(_is_hidden, parts))
-    if not parts:
-        return or_below
-    pattern, part = patterns[0], parts[0]
-    if pattern == "**":
-        deeper = not _is_hidden(part) and _matches(patterns, parts[1:], or_below)
-        return deeper or _matches(patterns[1:], parts, or_below)
-    asked_for = not _is_hidden(part) or (pattern[0] == part[0] and part[0] in "._")
-    fits = part == pattern or (asked_for and fnmatch.fnmatchcase(part, pattern))
-    return fits and _matches(patterns[1:], parts[1:], or_below)
-
-
-def _is_underscored(patterns: Sequence[str], parts: Sequence[str]) -> bool:
-    """Markers have no suffix, unlike `_2024.txt`."""
-    *folders, name = parts
-    is_like_data = name.startswith("_") and _FILE_SUFFIX.search(name) is not None
-    return is_like_data and _matches(patterns, [*folders, name.lstrip("_")])
 
 
 def fixed_part(pattern: str) -> str:
@@ -107,13 +110,13 @@ def _broken_link(path: str) -> Unreadable | None:
     return None
 
 
-def _examine(path: str, patterns: Sequence[str], parts: Sequence[str]) -> Entry | Unreadable | None:
+def _examine(path: str, glob: _Glob, parts: Sequence[str]) -> Entry | Unreadable | None:
     """What a name in a local folder is, other than a folder; None if it does not matter."""
-    is_named = _matches(patterns, parts)
-    if not is_named and _is_underscored(patterns, parts):
+    is_named = glob.matches(parts)
+    if not is_named and glob.is_underscored(parts):
         return storage.stat(path) if os.path.isfile(path) else None
     if not is_named:  # But a broken link may have led to a folder.
-        may_hold = not _FILE_SUFFIX.search(path) and _matches(patterns, parts, or_below=True)
+        may_hold = not _FILE_SUFFIX.search(path) and glob.matches(parts, or_below=True)
         return _broken_link(path) if may_hold else None
     try:
         entry = storage.stat(path)
@@ -124,7 +127,7 @@ def _examine(path: str, patterns: Sequence[str], parts: Sequence[str]) -> Entry 
     return entry or _broken_link(path)
 
 
-def _walk(folder: str, patterns: Sequence[str]) -> Iterator[Entry | Unreadable | None]:
+def _walk(folder: str, glob: _Glob) -> Iterator[Entry | Unreadable | None]:
     """Enters only the local folders that can hold a match."""
     # Links are followed, so each folder comes with those above it, to tell a loop.
     pending: list[tuple[str, tuple[str, ...], tuple[str, ...]]] = [(folder, (), ())]
@@ -143,36 +146,37 @@ def _walk(folder: str, patterns: Sequence[str]) -> Iterator[Entry | Unreadable |
         for child in children:
             below = (*parts, child.name)
             if not (os.path.isdir(child) if child.is_symlink() else child.is_dir()):
-                yield _examine(child.path, patterns, below)
-            elif _matches(patterns, below, or_below=True):
+                yield _examine(child.path, glob, below)
+            elif glob.matches(below, or_below=True):
                 pending.append((child.path, below, (*above, real)))
 
 
-def _search_below(folder: str, patterns: Sequence[str]) -> Search:
+def _search_below(folder: str, glob: _Glob) -> Search:
     prefix, unreadable = None, []
     if isinstance(store := storage._store(folder), ObjectStore):
         # It lists only the names that start as the pattern does: `2025-01-*`.
-        prefix = storage.join(folder, _MAGIC.split(patterns[0])[0] if patterns else "")
+        prefix = storage.join(folder, _MAGIC.split(glob.parts[0])[0] if glob.parts else "")
         entries = store.list_starting(prefix)
     else:
-        seen = list(_walk(folder, patterns))
+        seen = list(_walk(folder, glob))
         entries = [one for one in seen if isinstance(one, Entry)]
         unreadable = [one for one in seen if isinstance(one, Unreadable)]
     files, underscored = [], []
     for entry in sorted(entries):
-        if _matches(patterns, parts := _parts_below(folder, entry.path)):
+        if glob.matches(parts := _parts_below(folder, entry.path)):
             files.append(entry)
-        elif _is_underscored(patterns, parts):
+        elif glob.is_underscored(parts):
             underscored.append(entry)
     return Search(files, unreadable, underscored, prefix, entries if prefix else ())
 
 
-def search(pattern: str) -> Search:
+def search(pattern: str, suffixes: Collection[str] = ()) -> Search:
     """What an absolute path names, sorted. A name that exists is never a pattern."""
     if entry := storage.stat(pattern):
         return Search([entry])
     for folder in dict.fromkeys((pattern, fixed_part(pattern))):
-        found = _search_below(folder, [part for part in _parts_below(folder, pattern) if part])
+        parts = [part for part in _parts_below(folder, pattern) if part]
+        found = _search_below(folder, _Glob(parts, suffixes))
         if found.files or found.unreadable:
             break
     return found

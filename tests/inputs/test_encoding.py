@@ -5,7 +5,18 @@ import pytest
 import beam_tfrecord as bt
 from tests import judge
 
-WESTERN = ["São Paulo", "é", "€5", "£3", "25°C", "½", "été à Noël", "ÉTÉ CRÉÉ", "©2020 Acme™", "ação"]
+WESTERN = [
+    "São Paulo",
+    "é",
+    "€5",
+    "£3",
+    "25°C",
+    "½",
+    "été à Noël",
+    "ÉTÉ CRÉÉ",
+    "©2020 Acme™",
+    "ação",
+]
 OTHERS = [
     ("北京市", "gbk"),
     ("表ソフト", "cp932"),

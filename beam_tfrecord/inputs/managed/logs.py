@@ -13,7 +13,6 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from beam_tfrecord import storage
 
@@ -46,6 +45,8 @@ def _delta_actions(log: str, path: str) -> Iterator[dict[str, Any]]:
     if path.endswith(".json"):
         actions = _json_lines(path)
     else:
+        import pyarrow.parquet as pq
+
         with storage.open_read(path) as file:
             actions = pq.ParquetFile(file).read(_CHECKPOINT_COLUMNS, use_threads=False).to_pylist()
     for action in actions:
