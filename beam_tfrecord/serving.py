@@ -14,7 +14,7 @@ from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.ops.base import is_fitted
-from beam_tfrecord.features.portioning import portions
+from beam_tfrecord.features.portions import portions
 from beam_tfrecord.features.records import PORTION_BYTES, encode_rows
 from beam_tfrecord.features.selection import Columns
 from beam_tfrecord.features.spec import Spec, flatten, resolve
@@ -26,8 +26,7 @@ from beam_tfrecord.table.cells import casts
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.cells.casts import Cast
 from beam_tfrecord.table.memory import python_values, rows, schemas
-from beam_tfrecord.table.memory.wanted import Wanted
-from beam_tfrecord.table.sources import is_glob, packed_entries, with_parents
+from beam_tfrecord.table.sources import Wanted, is_glob, packed_entries, with_parents
 
 _MOST_WARNINGS = 20
 _NOTHING = "\x1fnothing"

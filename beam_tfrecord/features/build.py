@@ -1,62 +1,101 @@
-"""Turns a batch of source columns into features, and gathers its evidence in the same pass."""
+"""Turns a batch's typed columns into features.
 
-import contextlib
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+Each feature is parsed, arranged and taken through its unfitted ops; then through the others, and
+packed. The second half needs only the `Items` that the first gives, and no column.
+"""
+
+import dataclasses
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from beam_tfrecord.features import absent, values
-from beam_tfrecord.features.faults import Fault
+from beam_tfrecord.errors import show
+from beam_tfrecord.features.arrange import arrange
+from beam_tfrecord.features.faults import Fault, FeatureFaults, Hints, Why
 from beam_tfrecord.features.fits.stored import Fitted, fit_of
-from beam_tfrecord.features.making import Making
-from beam_tfrecord.features.ops.base import OpContext
-from beam_tfrecord.features.plan import Plan, plan_of, read
-from beam_tfrecord.features.portioning import portions
-from beam_tfrecord.features.recipe import Recipe
-from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.features.ops.base import Applied, Op, OpContext
+from beam_tfrecord.features.parse import parse, plain_scalars
+from beam_tfrecord.features.recipes import Recipe, recipes_of, typed_columns
+from beam_tfrecord.features.spec import VALUES, Resolved, Spec
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.batch import Batch
-from beam_tfrecord.table.cells import casts
-from beam_tfrecord.table.cells import forms as f
-from beam_tfrecord.table.cells.casts import Cast
 from beam_tfrecord.table.columns import TypedColumns
 from beam_tfrecord.table.evidence import Types
-from beam_tfrecord.table.nested import Nested
-
-__all__ = ["Built", "Fault", "build", "parse_cutoff", "portions"]
+from beam_tfrecord.table.nested import Items, Nested
 
 
-@dataclass(frozen=True)
-class Built:
+class Built(NamedTuple):
     """A batch as features. A bad row holds some valid value.
 
     Attributes:
         types: With this batch's evidence, under which it was converted.
         used: The readings that had an effect on it.
-        keys: The key columns, in types that compare exactly.
         to_tally: By the name of each fit that is not there yet, the values that it is made of.
+        keys: The key columns, in types that compare exactly.
     """
 
+    rows: int
     types: Types
     used: Mapping[str, Hashable]
+    faults: list[Fault]
+    to_tally: dict[str, Nested]
     features: dict[str, pa.Array]
     feature_lists: dict[str, pa.Array]
     keys: dict[str, pa.Array]
-    faults: list[Fault]
-    to_tally: dict[str, Nested] = field(default_factory=dict)
 
 
-def _plain(recipe: Recipe, table: TypedColumns) -> pa.Array | None:
-    """A scalar that needs only its cast, if that goes well."""
-    key, cast = recipe.resolved.sources[0], recipe.casts[0]
-    if cast is None:
-        return values.as_bytes(table.column(key).leaf)
-    parsed = table.parse(key, False, cast)
-    if parsed.found & f.MISFIT:
-        return None
-    return table.blank if recipe.kind == "empty" else parsed.values
+def build(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Built:
+    """With no `fitted`, the features that need it only give values to tally."""
+    columns = typed_columns(spec, types, batch)
+    book = recipes_of(spec, columns.types)
+    made: dict[str, dict[str, pa.Array]] = {"features": {}, "feature_lists": {}, "keys": {}}
+    faults: list[Fault] = []
+    to_tally: dict[str, Nested] = {}
+    repeated: dict[Hashable, pa.Array] = {}
+    present = book.features_in(batch)
+    for number, (name, recipe, is_plain) in enumerate(book.recipes):
+        section = made[recipe.resolved.section]
+        if number not in present:
+            known = book.absent.get(number)
+            if known is None or known[0] is not fitted:
+                known = book.absent[number] = fitted, _absent_row(spec, recipe, columns, fitted)
+            if row := known[1]:
+                if row.values is not None:
+                    section[name] = row.repeated(batch.rows, repeated)
+                continue
+        if is_plain and (scalars := plain_scalars(recipe, columns)) is not None:
+            section[name] = scalars
+            continue
+        feature, own_faults = _make(spec, recipe, columns, fitted)
+        if isinstance(feature, Nested):
+            to_tally[recipe.resolved.fit_name] = feature
+        else:
+            section[name] = feature
+        faults += own_faults
+    return Built(batch.rows, columns.types, book.used(columns), faults, to_tally, **made)
+
+
+def _make(
+    spec: Spec, recipe: Recipe, columns: TypedColumns, fitted: Fitted | None
+) -> tuple[pa.Array | Nested, list[Fault]]:
+    """A feature or a key; or, if it has no fit yet, the values that it is fitted on."""
+    resolved, is_tallying = recipe.resolved, fitted is None and bool(spec.fitted)
+    faults = FeatureFaults(spec, resolved, columns.types, columns.batch.rows)
+    parsed = parse(spec, recipe, columns, faults)
+    if resolved.section == "keys":
+        return _as_key(recipe, parsed.leaf), faults.found
+    context = OpContext(spec, recipe, fit_of(resolved, fitted), columns.batch.path, is_tallying)
+    ops = resolved.ops if resolved.has_values else ()
+    unfitted = resolved.ops_before(resolved.fitted_op) if resolved.is_fitted else ops
+    items = _applied(unfitted, arrange(recipe, parsed, faults), context, faults)
+    if is_tallying and resolved.is_fitted:
+        with np.errstate(all="ignore"):
+            for op in unfitted:  # A fit sees the values without defaults.
+                parsed = parsed.holding(op.apply(parsed.leaf, context).values)
+        return parsed, faults.found
+    return _packed(resolved, _applied(ops[len(unfitted) :], items, context, faults)), faults.found
 
 
 def _as_key(recipe: Recipe, leaf: pa.Array) -> pa.Array:
@@ -68,102 +107,68 @@ def _as_key(recipe: Recipe, leaf: pa.Array) -> pa.Array:
     return arrays.as_binary(leaf) if recipe.kind in ("empty", "text", "binary") else leaf
 
 
-def _make(
-    spec: Spec,
-    recipe: Recipe,
-    is_plain: bool,
-    table: TypedColumns,
-    fitted: Fitted | None,
-) -> tuple[pa.Array | Nested, list[Fault]]:
-    """A feature or a key; or, if it has no fit yet, the values that it is fitted on."""
-    if is_plain and (array := _plain(recipe, table)) is not None:
-        return array, []
-    making, resolved = Making(spec, recipe, table), recipe.resolved
-    parsed = making.items
-    if resolved.section == "keys":
-        return _as_key(recipe, parsed.leaf), making.faults
-    making.arrange()
-    is_tallying = fitted is None and bool(spec.fitted)
-    context = OpContext(spec, recipe, fit_of(resolved, fitted), table.batch.path, is_tallying)
-    if is_tallying and resolved.is_fitted:
-        for op in resolved.ops_before(resolved.fitted_op):
-            making.apply(op, context)  # For its bad rows. A fit sees the values without defaults.
-            with np.errstate(all="ignore"):
-                parsed = parsed.holding(op.apply(parsed.leaf, context).values)
-        return parsed, making.faults
-    for op in resolved.ops if resolved.has_values else ():
-        making.apply(op, context)
-    return making.finish(), making.faults
+def _applied(
+    ops: Iterable[Op[Any]], items: Items, context: OpContext, faults: FeatureFaults
+) -> Items:
+    for op in ops:
+        with np.errstate(all="ignore"):
+            applied = op.apply(items.values.leaf, context)
+        faults.reject(items, applied.bad, _why(items.values.leaf, applied))
+        items = Items(items.values.holding(applied.values), items.steps)
+    return items
+
+
+def _why(before: pa.Array, applied: Applied) -> Why:
+    reason, hints = applied.reason, applied.hints
+
+    def explain(at: int) -> tuple[str, Hints]:
+        why = reason if isinstance(reason, str) else reason(at)
+        return f"{show(arrays.value_at(before, at))} {why}", hints(at)
+
+    return Why(explain, 0, before) if isinstance(reason, str) else Why(explain, None)
+
+
+def _packed(resolved: Resolved, items: Items) -> pa.Array:
+    """As the encoder takes it. A part of a list of lists is its values, or one level's lengths."""
+    (values, steps), part = items, resolved.part
+    if part is not None and part != VALUES:
+        values = Nested(
+            arrays.from_numpy(values.levels[part + 1].lengths), values.levels[: part + 1]
+        )
+    if part is not None:
+        values = values.flattened()
+    if items.is_in_list and values.leaf.null_count:  # Only in bad rows.
+        values = values.holding(arrays.without_nulls(values.leaf))
+    array = resolved.ops[-1].pack(values, steps is not None)
+    return array if steps is None else steps.wrap(array)
+
+
+class _AbsentRow(NamedTuple):
+    """A row of a feature whose columns a batch lacks. Those with the same `likeness` are equal.
+
+    A feature that is only tallied has no `values`, since a default is not fitted on.
+    """
+
+    values: pa.Array | None = None
+    likeness: Hashable = None
+
+    def repeated(self, rows: int, known: dict[Hashable, pa.Array]) -> pa.Array:
+        """Equal rows share one array."""
+        if self.likeness not in known:
+            known[self.likeness] = arrays.take(self.values, np.zeros(rows, np.int64))
+        return known[self.likeness]
 
 
 def _absent_row(
-    spec: Spec, plan: Plan, number: int, table: TypedColumns, fitted: Fitted | None
-) -> absent.Row | None:
-    """None if the batch must make the feature itself."""
-    _, recipe, is_plain = plan.recipes[number]
+    spec: Spec, recipe: Recipe, columns: TypedColumns, fitted: Fitted | None
+) -> _AbsentRow | None:
+    """All such rows are alike, so one is made and remembered. None if the batch must make them."""
     if recipe.resolved.feature.taking("paths"):  # A path is relative to the batch's own file.
         return None
-    made, faults = _make(spec, recipe, is_plain, absent.one_row(table), fitted)
-    row = None if isinstance(made, Nested) else made
-    is_no_row = row is not None and not len(row)  # A list that is read as a key gives its values.
-    return None if faults or is_no_row else absent.Row.of(row)
-
-
-def build(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Built:
-    """With no `fitted`, the features that need it only give values to tally."""
-    if batch.within and not batch.within.start:  # Every slice is read as the whole would be.
-        types = read(spec, types, batch.within.whole).types
-    table = read(spec, types, batch)
-    plan = plan_of(spec, table.types)
-    if table.types is not types:
-        table.prepare(plan.casts_in(batch))
-    made: dict[str, dict[str, pa.Array]] = {"features": {}, "feature_lists": {}, "keys": {}}
-    faults: list[Fault] = []
-    to_tally: dict[str, Nested] = {}
-    present, repeats = plan.features_in(batch), absent.Repeats(batch.rows)
-    for number, (name, recipe, is_plain) in enumerate(plan.recipes):
-        section = recipe.resolved.section
-        if number not in present:
-            known = plan.absent.get(number)
-            if known is None or known[0] is not fitted:
-                known = plan.absent[number] = (
-                    fitted,
-                    _absent_row(spec, plan, number, table, fitted),
-                )
-            if row := known[1]:
-                if row.values is not None:
-                    made[section][name] = repeats.of(row)
-                continue
-        feature, own_faults = _make(spec, recipe, is_plain, table, fitted)
-        if isinstance(feature, Nested):
-            to_tally[recipe.resolved.fit_name] = feature
-        else:
-            made[section][name] = feature
-        faults += own_faults
-    return Built(table.types, plan.used(table), **made, faults=faults, to_tally=to_tally)
-
-
-def parse_cutoff(spec: Spec, column: str, text: str, like: pa.DataType) -> pa.Scalar:
-    """A cut-off as a value to compare with a key of type `like`. ValueError if it is none."""
-    if pa.types.is_timestamp(like):
-        order = spec.csv.date_order
-        cast = Cast(
-            f.WANT_NANOS if like.unit == "ns" else f.WANT_MICROS,
-            order=list(f.NOT_ORDER).index(order or "dmy"),
-            refused=f.TIME | f.NOT_ORDER.get(order or "", 0),
-        )
-        count = values.parse_given_time(text, cast, spec.keys[column].feature.time, like.unit)
-        if count is None:
-            raise ValueError("the column holds times; write the cut-off like 2025-01-31 12:00")
-        return arrays.from_numpy(np.array([count], np.int64)).view(like)[0]
-    if arrays.is_bytes(like):
-        raise ValueError("the column holds text")
-    want = {pa.int64(): f.WANT_INT64, pa.uint64(): f.WANT_UINT64}.get(like, f.WANT_FLOAT64)
-    cutoff = casts.parse_texts([text], Cast(want)).values
-    if cutoff.null_count:
-        real = casts.parse_texts([text], Cast(f.WANT_FLOAT64)).values[0].as_py()
-        with contextlib.suppress(TypeError, OverflowError):  # Below 2.5 is below 3, for integers.
-            cutoff = casts.parse_texts([str(-int(-real // 1))], Cast(want)).values
-    if cutoff.null_count:
-        raise ValueError("the column holds plain numbers")
-    return cutoff[0]
+    batch = dataclasses.replace(columns.batch, columns={}, rows=1, untyped=frozenset())
+    made, faults = _make(spec, recipe, TypedColumns(spec, columns.types, batch), fitted)
+    if isinstance(made, Nested):
+        return None if faults else _AbsentRow()
+    if faults or not len(made):  # A list that is read as a key gives its values.
+        return None
+    return _AbsentRow(made, (str(made.type), bytes(pa.record_batch([made], [""]).serialize())))

@@ -8,28 +8,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_tfrecord.errors import Hint, show
-from beam_tfrecord.features.recipe import Recipe
-from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.errors import Hint
+from beam_tfrecord.features.spec import Resolved, Spec
 from beam_tfrecord.job.model import LARGEST_RECORD_BYTES
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.arrays import Indexes, Mask, Numbers
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.cells import texts as wording
+from beam_tfrecord.table.evidence import Types
+from beam_tfrecord.table.nested import Items
 
 Hints = tuple[str, ...]
-
-_EXPECTED = {
-    "empty": "an int64",
-    "bool": "a boolean",
-    "int": "an int64",
-    "uint": "a uint64",
-    "float": "a float",
-    "date": "a date",
-    "timestamp": "a date or time",
-    "time": "a time of day",
-    "duration": "a duration",
-}
 
 
 @dataclass(frozen=True)
@@ -99,7 +88,7 @@ class Why(NamedTuple):
     values: pa.Array | None = None
 
 
-def fault_at(rows: Indexes, positions: Indexes, column: str, firm: bool, why: Why) -> Fault:
+def _fault_at(rows: Indexes, positions: Indexes, column: str, firm: bool, why: Why) -> Fault:
     """The rows of the bad values at `positions`, each explained by its first."""
     distinct, first = np.unique(rows, return_index=True)
     positions, (explain, causes, values) = positions[first], why
@@ -121,6 +110,46 @@ def fault_at(rows: Indexes, positions: Indexes, column: str, firm: bool, why: Wh
     )
 
 
+class FeatureFaults:
+    """The bad rows of one feature in one batch, each under its first fault."""
+
+    def __init__(self, spec: Spec, resolved: Resolved, types: Types, rows: int) -> None:
+        self._csv, self._resolved, self._types, self._rows = spec.csv, resolved, types, rows
+        self._is_bad: Mask | None = None
+        self.found: list[Fault] = []
+
+    def unsettled(self, key: str, refused: int = 0) -> int:
+        """The forms that later rows can give another value, or admit if they are `refused`."""
+        csv, stored = self._csv, self._types.stored.get(key)
+        marks = 0 if csv.decimal or (stored and stored.decimal) else f.MARKS | f.ADDRESS
+        orders = 0 if csv.date_order or (stored and stored.date_order) else f.ORDERS
+        return (f.MAYBE | f.ORDERED | refused) & (marks | orders)
+
+    def add(self, rows: Indexes, at: Indexes, source: int, why: Why, firm: bool) -> None:
+        """Notes the values at these positions, and in these rows, of one of its sources."""
+        if self._is_bad is None:
+            self._is_bad = np.zeros(self._rows, bool)
+        if (fresh := ~self._is_bad[rows]).any():
+            self._is_bad[rows] = True
+            resolved, stored = self._resolved, self._types.stored
+            is_inferred = resolved.parse in ("any", "number")
+            firm = firm and not (is_inferred and any(k not in stored for k in resolved.sources))
+            self.found.append(
+                _fault_at(rows[fresh], at[fresh], resolved.columns[source], firm, why)
+            )
+
+    def reject(self, items: Items, bad: Mask | None, why: Why, depth: int | None = None) -> None:
+        """Notes the bad entries of the leaf, or of the level at `depth`."""
+        if bad is None or not bad.any():
+            return
+        at, sources = np.flatnonzero(bad), self._resolved.sources
+        rows = items.rows_of(at, depth)
+        firm = not any(self._types.of(key).forms & self.unsettled(key) for key in sources)
+        which = at % len(sources) if depth is None else np.zeros_like(at)
+        for source in np.unique(which).tolist():
+            self.add(rows[which == source], at[which == source], source, why, firm)
+
+
 def size_hint(size: int) -> Hints:
     """The limit that allows a record of this size twice over, or else at all."""
     if size > LARGEST_RECORD_BYTES:
@@ -133,53 +162,3 @@ def size_hint(size: int) -> Hints:
 def may_be_marker(cell: str) -> bool:
     """Whether to suggest reading a cell as missing. `$5` and `12 kg` hold a value."""
     return len(cell) <= 80 and not re.match(r"\W*\d", cell)
-
-
-def _bad_spelling(spec: Spec, recipe: Recipe, form: int, refused: int) -> str | None:
-    if form & refused & (f.MARKS | f.GROUP_OTHER | f.ADDRESS):
-        mark = "comma" if refused & f.POINT else "point"
-        thousands = spec.csv.thousands
-        grouping = "" if thousands is None else f" and the thousands separator {show(thousands)}"
-        return f"is not a number with a decimal {mark}{grouping}"
-    if form & refused & f.ORDERS:
-        order = next(order for order, bit in f.NOT_ORDER.items() if refused & bit)
-        return f"is not a date in the order {order}"
-    time = recipe.resolved.feature.time
-    if time and time.format and not form & f.DATE:
-        return f"is not a time in the format {show(time.format)}"
-    return None
-
-
-def misfit(
-    spec: Spec, recipe: Recipe, value: object, form: int, refused: int, in_csv: bool, stored: bool
-) -> tuple[str, Hints]:
-    """Why a value of this form has none of the recipe's kind, and how to mend that."""
-    resolved, kind, hints = recipe.resolved, recipe.kind, list[str]()
-    can_change = resolved.section != "keys" and not stored
-    feature = resolved.feature
-    if spelling := _bad_spelling(spec, recipe, form, refused):
-        reason = spelling
-    elif kind == "float" and form & f.NUMBER and not form & refused:
-        is_narrow = not resolved.needs_doubles
-        reason = f"is too large for {'float32' if is_narrow else 'float64'}"
-        if is_narrow and can_change:
-            hints += resolved.hint("to store all 64 bits:", raw="float64")
-    elif form & f.DATE and kind in ("date", "timestamp") and not form & refused:
-        reason = f"is too far from 1970 to count in {'ns' if recipe.unit == 'ns' else 'us'}"
-    else:
-        reason = f"is not {_EXPECTED[kind]}"
-        is_plain = can_change and not (feature.taking("tokens", "anything") or feature.time)
-        if form & f.MAYBE and not stored and not spec.csv.decimal:
-            mark = "," if form & f.MAYBE_POINT else "."
-            hints.append(Hint("if that mark groups thousands:", "input.csv.decimal", mark))
-        if is_plain and kind == "int" and form & (f.REAL | f.MAYBE):
-            hints += resolved.hint("to read the column as floats:", type="float")
-        elif is_plain and form & (f.CODE | f.UNSIGNED) and not feature.computes:
-            hints += resolved.hint("to keep the column as text:", type="bytes")
-    may_be_missing = not feature.required and not set(resolved.columns) & spec.keys.keys()
-    if in_csv and isinstance(value, str) and not hints and may_be_missing and may_be_marker(value):
-        markers = [*spec.csv.null_values, value]
-        hints.append(Hint("to read it as missing: ", "input.csv.null_values", markers))
-    if stored and form & refused & (f.ZEROS | f.CODE):
-        reason = "would make the column text, which an append cannot do"
-    return f"{show(value)} {reason}", tuple(hints)

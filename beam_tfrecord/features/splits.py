@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_tfrecord.errors import JobError, show
-from beam_tfrecord.features.build import Built, parse_cutoff
+from beam_tfrecord.features.build import Built
 from beam_tfrecord.features.faults import Fault
+from beam_tfrecord.features.literals import parse_cutoff
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.job.model import SPLIT_NAME, TRAIN, UNSPLIT, Job, Split
 from beam_tfrecord.table import arrays

@@ -16,7 +16,7 @@ from apache_beam.transforms.display import DisplayDataItem
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.read import parts
 from beam_tfrecord.errors import JobError, printable, show, suggest
-from beam_tfrecord.features import typed
+from beam_tfrecord.features.infer import typed_rows
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.pipeline import reporting, runners, stages
 from beam_tfrecord.pipeline.bad_rows import HandlesBadRows, passed_on
@@ -85,7 +85,7 @@ class ReadFromTabularFiles(HandlesBadRows):
         engine = self._prepare(begin.pipeline)
         runners.check_paths(engine, paths_of(self._job))
         plan = plan_scan(self._job)
-        recipe = dataclasses.replace(plan.recipe, spec=typed.of_columns(plan.recipe.spec))
+        recipe = dataclasses.replace(plan.recipe, spec=typed_rows.of_columns(plan.recipe.spec))
         plan = dataclasses.replace(plan, recipe=recipe)
         ctx = RunContext("", _scratch_for(plan, begin.pipeline, engine), "")
         in_order = passes.for_batches(plan)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from beam_tfrecord import storage
 from beam_tfrecord.codec.record_twin import FRAMING_BYTES
 from beam_tfrecord.errors import Error
-from beam_tfrecord.features import large_groups, portioning, sequences
+from beam_tfrecord.features import large_groups, portions, sequences
 from beam_tfrecord.features.build import Built, build
 from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.fits.tally import Tally
@@ -83,7 +83,7 @@ def _built(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Ite
 
 
 def _slices(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Iterator[_Slice]:
-    for rows in portioning.by_defaults(spec, batch):
+    for rows in portions.by_defaults(spec, batch):
         built = build(spec, types, fitted, rows)
         types = built.types
         yield rows, built
@@ -115,7 +115,7 @@ def growth(
     """By format. Converting the samples also finds what is wrong with the split rule."""
     totals: dict[InputFormat, list[float]] = collections.defaultdict(lambda: [0.0, 0.0, 0.0])
     for file, whole, share in samples:
-        batch = next(portioning.by_files(spec, whole, _FILE_SAMPLE_BYTES))
+        batch = next(portions.by_files(spec, whole, _FILE_SAMPLE_BYTES))
         if batch.rows and share:
             scale = whole.rows / batch.rows / share  # From the sample to its file.
             records, exchanged = _sizes(job, spec, file.split, _built(spec, types, fitted, batch))

@@ -20,9 +20,8 @@ from beam_tfrecord.storage import staged
 from beam_tfrecord.storage.staged import Sink, Staged
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.arrays import Indexes
-from beam_tfrecord.table.batch import Batch, UnparsedRow
+from beam_tfrecord.table.batch import Batch, Unparsed, UnparsedRow
 from beam_tfrecord.table.cells.texts import TextColumn, rows_of
-from beam_tfrecord.table.unparsed import Unparsed
 
 _CHUNK_BYTES = 4 << 20  # Each line repeats every name, so the lines can dwarf their batch.
 _OTHER_BYTES = 200  # About what a line has beside its row.

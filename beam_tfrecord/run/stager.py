@@ -18,7 +18,7 @@ from beam_tfrecord.plan.model import RECORD
 from beam_tfrecord.plan.planner import MemoryInput, output_of
 from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.table.memory import frames, python_values, rows, schemas
-from beam_tfrecord.table.memory.wanted import Wanted
+from beam_tfrecord.table.sources import Wanted
 
 _ROW_GROUP_BYTES = 8 << 20
 _FILE_BYTES = 32 << 20

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Hashable, Iterator, Mapping
 
-from beam_tfrecord.features.portioning import portions
+from beam_tfrecord.features.portions import portions
 from beam_tfrecord.features.records import PORTION_BYTES
 from beam_tfrecord.inputs import segments
 from beam_tfrecord.inputs.protocol import SegmentReport

@@ -71,6 +71,21 @@ class Nested(NamedTuple):
         return array
 
 
+class Items(NamedTuple):
+    """The values of a feature. An item is a row; or, given the `steps` of each row, a step."""
+
+    values: Nested
+    steps: Level | None = None
+
+    @property
+    def is_in_list(self) -> bool:
+        return bool(self.values.levels) or self.steps is not None
+
+    def rows_of(self, positions: Indexes, depth: int | None) -> Indexes:
+        items = self.values.rows_of(positions, depth)
+        return items if self.steps is None else self.steps.parents(items)
+
+
 def outer_level(array: pa.Array) -> tuple[Level, pa.Array]:
     valid, children = arrays.validity(array), array.flatten()
     if valid is None and pa.types.is_fixed_size_list(array.type):

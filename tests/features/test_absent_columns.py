@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import beam_tfrecord as bt
-from beam_tfrecord.features import build, plan
+from beam_tfrecord.features import build, recipes
 from tests import judge
 
 WRITERS = {"csv": pyarrow.csv.write_csv, "parquet": pq.write_table}
@@ -56,7 +56,7 @@ def test_a_required_column_that_a_file_lacks_makes_all_its_rows_bad(here):
 @pytest.mark.parametrize("feature", [{}, {"default": 0}, {"scale": "zscore"}])
 def test_the_features_worked_out_grow_with_the_files(here, monkeypatch, suffix, feature):
     calls = []
-    for module, name in ((plan, "recipe_of"), (build, "_make")):
+    for module, name in ((recipes, "recipe_of"), (build, "_make")):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, real=real: calls.append(1) or real(*a))
     write(here / "in", files := 80, suffix)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from beam_tfrecord.features.build import parse_cutoff
+from beam_tfrecord.features.literals import parse_cutoff
 from tests.features.harness import csv, f32, one, parquet, run
 
 MISSING_ELEMENT = "an element of the list is missing"

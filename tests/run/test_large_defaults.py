@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import beam_tfrecord as bt
-from beam_tfrecord.features import portioning
+from beam_tfrecord.features import portions
 from beam_tfrecord.run import batches
 from tests import judge, tables
 
@@ -29,8 +29,8 @@ def built_rows(monkeypatch):
 
 
 def narrow(monkeypatch):
-    monkeypatch.setattr(portioning, "SLICE_BYTES", SLICE)
-    monkeypatch.setattr(portioning, "_SLICE_BYTES_A_FEATURE", 0)
+    monkeypatch.setattr(portions, "SLICE_BYTES", SLICE)
+    monkeypatch.setattr(portions, "_SLICE_BYTES_A_FEATURE", 0)
 
 
 def write(here, suffix):

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, Hint, JobError, show, show_some
-from beam_tfrecord.features import plan, values
 from beam_tfrecord.features.infer import report
 from beam_tfrecord.features.infer.pin import stated, zone_of
-from beam_tfrecord.features.recipe import column_kind, given_texts
+from beam_tfrecord.features.literals import check_given
+from beam_tfrecord.features.recipes import column_kind, given_texts, observed, recipes_of
 from beam_tfrecord.features.spec import Resolved, Spec, flatten
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.cells import forms as f
@@ -34,7 +34,7 @@ class Settled(NamedTuple):
 
 def observe(spec: Spec, types: Types, batch: Batch) -> Types:
     """`types` with the evidence of a batch; the same object if it has none to add."""
-    return plan.read(spec, types, batch).types
+    return observed(spec, types, batch).types
 
 
 def readings(spec: Spec, types: Types) -> dict[str, Hashable]:
@@ -65,7 +65,7 @@ def _check_source(resolved: Resolved, forms: int, evidence: Evidence) -> None:
 def check(spec: Spec, types: Types) -> None:
     """Raises JobError if the spec cannot work on columns of these types."""
     judged = verdicts(spec, types)
-    for _, recipe, is_plain in plan.plan_of(spec, types).recipes:
+    for _, recipe, is_plain in recipes_of(spec, types).recipes:
         resolved, feature = recipe.resolved, recipe.resolved.feature
         if is_plain or resolved.section == "keys":
             continue
@@ -74,12 +74,12 @@ def check(spec: Spec, types: Types) -> None:
         for op in resolved.ops:
             op.check(recipe, types)
         if feature.default is not None:
-            values.check_given(recipe, "default", flatten(feature.default))
+            check_given(recipe, "default", flatten(feature.default))
 
 
 def _check_defaults(spec: Spec, types: Types) -> None:
     """What only all rows can show: that a default does not go with its column."""
-    found = plan.plan_of(spec, types)
+    found = recipes_of(spec, types)
     for _, recipe, _ in found.recipes:
         resolved, default = recipe.resolved, recipe.resolved.feature.default
         if default is None:

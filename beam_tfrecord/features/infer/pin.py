@@ -5,7 +5,7 @@ from typing import Any
 from beam_tfrecord.features.description import FeatureInfo
 from beam_tfrecord.features.fits.stored import Fitted, fit_of
 from beam_tfrecord.features.ops.base import described
-from beam_tfrecord.features.recipe import Recipe, kind_of, recipe_of
+from beam_tfrecord.features.recipes import Recipe, kind_of, recipe_of
 from beam_tfrecord.features.spec import Resolved, Spec
 from beam_tfrecord.job.feature import Feature, Time
 from beam_tfrecord.job.model import Job

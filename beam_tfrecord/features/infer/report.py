@@ -7,8 +7,7 @@ from typing import NamedTuple
 from beam_tfrecord import storage
 from beam_tfrecord.errors import Hint, Note, show, show_some
 from beam_tfrecord.features.faults import may_be_marker
-from beam_tfrecord.features.plan import plan_of
-from beam_tfrecord.features.recipe import Recipe
+from beam_tfrecord.features.recipes import Recipe, recipes_of
 from beam_tfrecord.features.spec import Spec, flatten
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.evidence import Evidence, Types, Witness
@@ -196,7 +195,7 @@ def _on_widening(evidence: Evidence, before: Verdict, after: Verdict) -> Iterato
 
 def _remarks(spec: Spec, sampled: Types, final: Types) -> Iterator[tuple[str, _Remark]]:
     before, after = verdicts(spec, sampled), verdicts(spec, final)
-    for _, recipe, _ in plan_of(spec, final).recipes:
+    for _, recipe, _ in recipes_of(spec, final).recipes:
         for key in recipe.resolved.sources:
             evidence, verdict = final.of(key), after[key]
             remarks = list(_on_values(evidence, verdict, recipe))

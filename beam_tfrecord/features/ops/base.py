@@ -20,7 +20,7 @@ from beam_tfrecord.table.sources import Parse
 
 if TYPE_CHECKING:
     from beam_tfrecord.features.faults import Hints
-    from beam_tfrecord.features.recipe import Recipe
+    from beam_tfrecord.features.recipes import Recipe
     from beam_tfrecord.features.spec import Resolved, Spec
 
 Value = TypeVar("Value")

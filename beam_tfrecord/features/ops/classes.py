@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from beam_tfrecord.errors import JobError, show_some
 from beam_tfrecord.features.fits.tokens import TokenCounts, Tokens, positions
+from beam_tfrecord.features.literals import check_given, given
 from beam_tfrecord.features.ops.base import Applied, OpContext, in_place_of
 from beam_tfrecord.features.ops.ids import CountingOp, TokenFit, on_distinct
-from beam_tfrecord.features.recipe import Recipe
+from beam_tfrecord.features.recipes import Recipe
 from beam_tfrecord.features.spec import Resolved
-from beam_tfrecord.features.values import check_given, given
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.evidence import Types
 

@@ -11,7 +11,7 @@ from beam_tfrecord.features.fits import tokens
 from beam_tfrecord.features.fits.tokens import TokenCounts, Tokens
 from beam_tfrecord.features.infer.report import NOUNS, such_as
 from beam_tfrecord.features.ops.base import FittedOp, Op, Value, described
-from beam_tfrecord.features.recipe import Recipe
+from beam_tfrecord.features.recipes import Recipe
 from beam_tfrecord.job.feature import OPTIONS
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.cells import forms as f

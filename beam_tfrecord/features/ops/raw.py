@@ -6,7 +6,7 @@ import pyarrow as pa
 from beam_tfrecord.errors import JobError
 from beam_tfrecord.features.description import FeatureInfo
 from beam_tfrecord.features.ops.base import Applied, Fit, Op, OpContext, in_place_of
-from beam_tfrecord.features.recipe import Recipe
+from beam_tfrecord.features.recipes import Recipe
 from beam_tfrecord.features.spec import Resolved
 from beam_tfrecord.job.feature import RawType
 from beam_tfrecord.table import arrays, nested

@@ -18,8 +18,7 @@ from beam_tfrecord.inputs.csv.blocks import Block
 from beam_tfrecord.inputs.csv.dialect import Dialect
 from beam_tfrecord.inputs.csv.scan import Numbers, telltale, tidy
 from beam_tfrecord.inputs.protocol import Segment, SegmentReport
-from beam_tfrecord.table.batch import Batch, UnparsedRow
-from beam_tfrecord.table.unparsed import Unparsed
+from beam_tfrecord.table.batch import Batch, Unparsed, UnparsedRow
 
 _SKIPPED = {twin.BLANK: "blank row", twin.COMMENT: "comment line", twin.HEADER: "repeated header"}
 _KINDS = faults.UNDECODABLE + 1

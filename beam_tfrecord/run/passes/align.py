@@ -16,8 +16,7 @@ from beam_tfrecord.run.passes.base import Pass, Tasks
 from beam_tfrecord.run.stager import AwaitedRows, StagedRows, store, stored_for, wanted_by
 from beam_tfrecord.table import leaves
 from beam_tfrecord.table.memory import python_values, schemas, unfit
-from beam_tfrecord.table.memory.wanted import Wanted
-from beam_tfrecord.table.sources import with_parents
+from beam_tfrecord.table.sources import Wanted, with_parents
 
 
 def _united(kinds: Iterable[pa.StructType], fields: Sequence[str]) -> pa.StructType:

@@ -11,7 +11,7 @@ from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, count, printable, show
 from beam_tfrecord.features.faults import good_rows
 from beam_tfrecord.features.infer import inference
-from beam_tfrecord.features.typed import rounded_columns, typed
+from beam_tfrecord.features.infer.typed_rows import rounded_columns, typed
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.model import Recipe, Unit
 from beam_tfrecord.run import rejected_lines, rejects

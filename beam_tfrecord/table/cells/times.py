@@ -4,6 +4,7 @@ import datetime
 import functools
 import re
 import zoneinfo
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -220,3 +221,33 @@ def localize(parsed: Parsed, zone: str, unit: str, dates_too: bool) -> tuple[pa.
     has_clock = parsed.where(f.CLOCK)  # A day starts when it does, even if not at midnight.
     values = arrays.from_numpy(counts, arrays.validity(parsed.values))
     return values, skipped & has_clock, repeated & has_clock
+
+
+def parse_as(leaf: pa.Array, layout: str, cast: Cast) -> Parsed:
+    """Times in the format that the job names. Those that have a type of time need none."""
+    leaf = arrays.decoded(leaf)
+    if pa.types.is_temporal(leaf.type):
+        return casts.parse(leaf, cast, forms=True)
+    if layout in EPOCHS:
+        return parse_epoch(leaf, EPOCHS[layout], cast)
+    return parse_format(leaf, layout, cast.want)
+
+
+class Instants(NamedTuple):
+    """Times in their final unit, and the local ones that never were, or were twice."""
+
+    values: pa.Array
+    skipped: Mask | None = None
+    repeated: Mask | None = None
+
+
+def finished(parsed: Parsed, cast: Cast, zone: str | None, unit: str) -> Instants:
+    """Applies the zone and the unit. With a zone, `parsed` has each cell's form."""
+    parsed_unit = "ns" if cast.want == f.WANT_NANOS else "us"
+    found = Instants(parsed.values)
+    if zone:  # A date that is counted in days is that day in any zone.
+        found = Instants(*localize(parsed, zone, parsed_unit, unit != "day"))
+    if unit == parsed_unit:
+        return found
+    counts, _ = casts.rescale(arrays.to_numpy(found.values), parsed_unit, unit)
+    return found._replace(values=arrays.from_numpy(counts, arrays.validity(found.values)))

@@ -10,7 +10,7 @@ import pyarrow as pa
 from beam_tfrecord.errors import JobError
 from beam_tfrecord.table.memory import rows, schemas, unfit
 from beam_tfrecord.table.memory.python_values import MISFITS, Converter
-from beam_tfrecord.table.memory.wanted import Wanted
+from beam_tfrecord.table.sources import Wanted
 
 _TIMES = (datetime.datetime, datetime.timedelta)  # Arrow cuts some to days or microseconds.
 

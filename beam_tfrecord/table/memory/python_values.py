@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from beam_tfrecord.table.leaves import MOST_DEPTH
 from beam_tfrecord.table.memory import schemas
-from beam_tfrecord.table.memory.wanted import Wanted
+from beam_tfrecord.table.sources import Wanted
 
 # What says that values do not fit one array.
 MISFITS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, ArithmeticError, TypeError, ValueError)

@@ -13,7 +13,7 @@ from beam_tfrecord.table import leaves
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.memory import python_values, schemas, unfit
 from beam_tfrecord.table.memory.python_values import MISFITS, Converter
-from beam_tfrecord.table.memory.wanted import Wanted
+from beam_tfrecord.table.sources import Wanted
 
 Item = TypeVar("Item")
 

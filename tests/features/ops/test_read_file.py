@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from beam_tfrecord.features.portioning import portions
+from beam_tfrecord.features.portions import portions
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.table.batch import UnparsedRow
 from tests.features.harness import csv, run, spec_of

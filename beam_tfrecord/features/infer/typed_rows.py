@@ -6,11 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from beam_tfrecord.features.faults import Fault
+from beam_tfrecord.features.faults import Fault, FeatureFaults
 from beam_tfrecord.features.infer.pin import zone_of
-from beam_tfrecord.features.making import Making
-from beam_tfrecord.features.plan import plan_of, read
-from beam_tfrecord.features.recipe import Recipe
+from beam_tfrecord.features.parse import parse
+from beam_tfrecord.features.recipes import Recipe, observed, recipes_of
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.table import arrays, nested
 from beam_tfrecord.table.batch import Batch
@@ -47,11 +46,12 @@ def _natural(recipe: Recipe, types: Types, leaf: pa.Array) -> pa.Array:
 
 def typed(spec: Spec, types: Types, batch: Batch) -> tuple[pa.RecordBatch, list[Fault]]:
     """`spec` is from `of_columns`. Settled types give every batch the same schema."""
-    table, columns, faults = read(spec, types, batch), {}, []
-    for name, recipe, _ in plan_of(spec, types).recipes:
-        making = Making(spec, recipe, table)
-        columns[name] = making.items.holding(_natural(recipe, types, making.items.leaf)).to_arrow()
-        faults += making.faults
+    table, columns, faults = observed(spec, types, batch), {}, []
+    for name, recipe, _ in recipes_of(spec, types).recipes:
+        own = FeatureFaults(spec, recipe.resolved, table.types, batch.rows)
+        parsed = parse(spec, recipe, table, own)
+        columns[name] = parsed.holding(_natural(recipe, types, parsed.leaf)).to_arrow()
+        faults += own.found
     return pa.record_batch(list(columns.values()), names=list(columns)), faults
 
 
