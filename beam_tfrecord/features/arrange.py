@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from beam_tfrecord.errors import count
 from beam_tfrecord.features import literals
 from beam_tfrecord.features.faults import FeatureFaults, Hints, Why
-from beam_tfrecord.features.recipes import Recipe
+from beam_tfrecord.features.recipes import FeatureRecipe
 from beam_tfrecord.features.spec import flatten
 from beam_tfrecord.table import arrays, nested
 from beam_tfrecord.table.arrays import Indexes, Mask
@@ -17,7 +17,7 @@ from beam_tfrecord.table.nested import Items, Level, Nested
 from beam_tfrecord.table.readings import TEXTS
 
 
-def arrange(recipe: Recipe, parsed: Nested, faults: FeatureFaults) -> Items:
+def arrange(recipe: FeatureRecipe, parsed: Nested, faults: FeatureFaults) -> Items:
     resolved, has_default = recipe.resolved, recipe.resolved.feature.default is not None
     if resolved.is_packed and not has_default:
         parsed = _without_blank_packs(parsed)
@@ -47,7 +47,7 @@ def _without_blank_packs(packs: Nested) -> Nested:
     return Nested(_leaf_of_rows(packs, some), (Level(arrays.offsets_of(lengths * some), some),))
 
 
-def _as_steps(recipe: Recipe, parsed: Nested, faults: FeatureFaults) -> Items:
+def _as_steps(recipe: FeatureRecipe, parsed: Nested, faults: FeatureFaults) -> Items:
     rows = parsed if parsed.levels else nested.singletons(parsed)
     _require(recipe, Items(rows), faults)
     outer, shape = rows.levels[0], recipe.resolved.shape
@@ -65,7 +65,7 @@ def _as_steps(recipe: Recipe, parsed: Nested, faults: FeatureFaults) -> Items:
     return Items(Nested(leaf, (Level(np.arange(0, len(leaf) + 1, size)),)), steps)
 
 
-def _filled(recipe: Recipe, values: Nested) -> Nested:
+def _filled(recipe: FeatureRecipe, values: Nested) -> Nested:
     resolved, default, shape = (
         recipe.resolved,
         recipe.resolved.feature.default,
@@ -93,7 +93,7 @@ def _filled(recipe: Recipe, values: Nested) -> Nested:
     return nested.fill_lists(values.holding(leaf), sizes, filler, first)
 
 
-def _default_hint(recipe: Recipe) -> Hints:
+def _default_hint(recipe: FeatureRecipe) -> Hints:
     value: object = "" if recipe.kind in TEXTS else 0
     for op in recipe.resolved.ops:
         if (value := op.default_to_suggest(value)) is None:
@@ -101,13 +101,13 @@ def _default_hint(recipe: Recipe) -> Hints:
     return recipe.resolved.hint("to fill it in:", default=value, required=None)
 
 
-def _require(recipe: Recipe, items: Items, faults: FeatureFaults) -> None:
+def _require(recipe: FeatureRecipe, items: Items, faults: FeatureFaults) -> None:
     if recipe.resolved.feature.required and (valid := items.values.valid) is not None:
         reason = "the value is missing, and the feature is required"
         faults.reject(items, ~valid, Why(lambda _: (reason, _default_hint(recipe))), 0)
 
 
-def _check_inside(recipe: Recipe, items: Items, faults: FeatureFaults) -> None:
+def _check_inside(recipe: FeatureRecipe, items: Items, faults: FeatureFaults) -> None:
     """Nothing inside a list can be missing."""
 
     def explain(_: int) -> tuple[str, Hints]:

@@ -17,7 +17,7 @@ from beam_tfrecord.features.faults import Fault, FeatureFaults, Hints, Why
 from beam_tfrecord.features.fits.stored import Fitted, fit_of
 from beam_tfrecord.features.ops.base import Applied, Op, OpContext
 from beam_tfrecord.features.parse import parse, plain_scalars
-from beam_tfrecord.features.recipes import Recipe, recipes_of, typed_columns
+from beam_tfrecord.features.recipes import FeatureRecipe, recipes_of, typed_columns
 from beam_tfrecord.features.spec import VALUES, Resolved, Spec
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.batch import Batch
@@ -78,7 +78,7 @@ def build(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Buil
 
 
 def _make(
-    spec: Spec, recipe: Recipe, columns: TypedColumns, fitted: Fitted | None
+    spec: Spec, recipe: FeatureRecipe, columns: TypedColumns, fitted: Fitted | None
 ) -> tuple[pa.Array | Nested, list[Fault]]:
     """A feature or a key; or, if it has no fit yet, the values that it is fitted on."""
     resolved, is_tallying = recipe.resolved, fitted is None and bool(spec.fitted)
@@ -98,7 +98,7 @@ def _make(
     return _packed(resolved, _applied(ops[len(unfitted) :], items, context, faults)), faults.found
 
 
-def _as_key(recipe: Recipe, leaf: pa.Array) -> pa.Array:
+def _as_key(recipe: FeatureRecipe, leaf: pa.Array) -> pa.Array:
     if recipe.kind in ("date", "timestamp"):
         return leaf.view(pa.timestamp(recipe.unit))
     if recipe.kind == "float":
@@ -160,7 +160,7 @@ class _AbsentRow(NamedTuple):
 
 
 def _absent_row(
-    spec: Spec, recipe: Recipe, columns: TypedColumns, fitted: Fitted | None
+    spec: Spec, recipe: FeatureRecipe, columns: TypedColumns, fitted: Fitted | None
 ) -> _AbsentRow | None:
     """All such rows are alike, so one is made and remembered. None if the batch must make them."""
     if recipe.resolved.feature.taking("paths"):  # A path is relative to the batch's own file.

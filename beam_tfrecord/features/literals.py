@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord.errors import JobError, show
-from beam_tfrecord.features.recipes import Recipe
+from beam_tfrecord.features.recipes import FeatureRecipe
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.job.feature import Time
 from beam_tfrecord.table import arrays
@@ -63,13 +63,13 @@ def _given(
     return arrays.from_numpy(np.array(filled, dtype), valid)
 
 
-def given(recipe: Recipe, texts: list[str] | tuple[str, ...]) -> pa.Array:
+def given(recipe: FeatureRecipe, texts: list[str] | tuple[str, ...]) -> pa.Array:
     """Values from the job as the recipe's kind; null where one is not of it."""
     unit = recipe.unit if recipe.kind in TIMES else None
     return _given(tuple(texts), recipe.casts[0], recipe.resolved.feature.time, unit)
 
 
-def check_given(recipe: Recipe, what: str, texts: list[str] | tuple[str, ...]) -> None:
+def check_given(recipe: FeatureRecipe, what: str, texts: list[str] | tuple[str, ...]) -> None:
     valid = arrays.validity(given(recipe, texts))
     if valid is not None and not valid.all():
         noun = "a float" if recipe.kind == "float" else "an int64"

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from beam_tfrecord.errors import Hint, show
 from beam_tfrecord.features.faults import FeatureFaults, Hints, Why, may_be_marker
-from beam_tfrecord.features.recipes import Recipe
+from beam_tfrecord.features.recipes import FeatureRecipe
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.table import arrays, nested
 from beam_tfrecord.table.cells import forms as f
@@ -42,7 +42,7 @@ def _as_bytes(leaf: pa.Array) -> pa.Array:
     return arrays.as_binary(leaf)
 
 
-def plain_scalars(recipe: Recipe, columns: TypedColumns) -> pa.Array | None:
+def plain_scalars(recipe: FeatureRecipe, columns: TypedColumns) -> pa.Array | None:
     """The short way for a feature that needs only its cast; None if a cell does not fit."""
     key, cast = recipe.resolved.sources[0], recipe.casts[0]
     if cast is None:
@@ -53,7 +53,9 @@ def plain_scalars(recipe: Recipe, columns: TypedColumns) -> pa.Array | None:
     return columns.blank if recipe.kind == "empty" else parsed.values
 
 
-def parse(spec: Spec, recipe: Recipe, columns: TypedColumns, faults: FeatureFaults) -> Nested:
+def parse(
+    spec: Spec, recipe: FeatureRecipe, columns: TypedColumns, faults: FeatureFaults
+) -> Nested:
     """The feature's values in the type of its recipe. Packed columns make a list a row."""
     if not recipe.resolved.is_packed:
         return _parse_source(spec, recipe, 0, columns, faults)
@@ -71,7 +73,7 @@ def parse(spec: Spec, recipe: Recipe, columns: TypedColumns, faults: FeatureFaul
 
 
 def _parse_source(
-    spec: Spec, recipe: Recipe, source: int, columns: TypedColumns, faults: FeatureFaults
+    spec: Spec, recipe: FeatureRecipe, source: int, columns: TypedColumns, faults: FeatureFaults
 ) -> Nested:
     resolved, cast, batch = recipe.resolved, recipe.casts[source], columns.batch
     key, time = resolved.sources[source], resolved.feature.time
@@ -114,7 +116,7 @@ def _parse_source(
     return cells.holding(instants.values)
 
 
-def _bad_spelling(spec: Spec, recipe: Recipe, form: int, refused: int) -> str | None:
+def _bad_spelling(spec: Spec, recipe: FeatureRecipe, form: int, refused: int) -> str | None:
     if form & refused & (f.MARKS | f.GROUP_OTHER | f.ADDRESS):
         mark = "comma" if refused & f.POINT else "point"
         thousands = spec.csv.thousands
@@ -130,7 +132,13 @@ def _bad_spelling(spec: Spec, recipe: Recipe, form: int, refused: int) -> str | 
 
 
 def _misfit(
-    spec: Spec, recipe: Recipe, value: object, form: int, refused: int, in_csv: bool, stored: bool
+    spec: Spec,
+    recipe: FeatureRecipe,
+    value: object,
+    form: int,
+    refused: int,
+    in_csv: bool,
+    stored: bool,
 ) -> tuple[str, Hints]:
     """Why a value of this form has none of the recipe's kind, and how to mend that."""
     resolved, kind, hints = recipe.resolved, recipe.kind, list[str]()

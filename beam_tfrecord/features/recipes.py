@@ -43,7 +43,7 @@ _TRUTHS = {"true", "false", "0", "1"}
 _NOT_INFERRED = f.ZEROS | f.CODE | f.YES_NO
 
 
-class Recipe(NamedTuple):
+class FeatureRecipe(NamedTuple):
     """One feature under some readings.
 
     Attributes:
@@ -150,20 +150,20 @@ def _strictness(own_kind: str | None) -> int:
     return _NOT_INFERRED | (f.CLOCK if own_kind == "date" else 0 if own_kind == "empty" else f.BOOL)
 
 
-def recipe_of(spec: Spec, resolved: Resolved, readings: Mapping[str, Reading]) -> Recipe:
+def recipe_of(spec: Spec, resolved: Resolved, readings: Mapping[str, Reading]) -> FeatureRecipe:
     kind = kind_of(resolved, readings)
     own = [readings[key] for key in resolved.sources]
     listed = own[0].listed and resolved.parse != "any" and not resolved.is_packed
     listed = listed and kind not in TEXTS and resolved.section != "keys"
     if kind in TEXTS:
-        return Recipe(resolved, kind, (None,) * len(own), False)
+        return FeatureRecipe(resolved, kind, (None,) * len(own), False)
     want, other = _want(resolved, kind, readings), _OTHER_TIMES.get(kind, 0)
     inferred = [each.kind if resolved.parse == "any" else each.strict for each in own]
     casts = (
         cast_of(each, want, spec.csv.thousands, other | _strictness(own_kind))
         for each, own_kind in zip(own, inferred, strict=True)
     )
-    return Recipe(resolved, kind, tuple(casts), listed)
+    return FeatureRecipe(resolved, kind, tuple(casts), listed)
 
 
 class _Links:
@@ -228,7 +228,7 @@ class RecipeBook:
     types: Types
     marks: dict[str, int]
     readings: dict[str, Reading]
-    recipes: list[tuple[str, Recipe, bool]]
+    recipes: list[tuple[str, FeatureRecipe, bool]]
     watched: dict[str, Watched]
     casts: dict[str, list[Cast]]
     absent: dict[int, Any]
@@ -260,7 +260,7 @@ class RecipeBook:
         return known
 
 
-def _is_plain(spec: Spec, recipe: Recipe) -> bool:
+def _is_plain(spec: Spec, recipe: FeatureRecipe) -> bool:
     resolved = recipe.resolved
     has_options = not resolved.feature.model_fields_set <= {"type", "column"}
     if has_options or resolved.section == "keys" or resolved.has_steps or recipe.listed:

@@ -40,7 +40,7 @@ class Reading(NamedTuple):
     strict: str | None = None
 
 
-class Verdict(NamedTuple):
+class SourceVerdict(NamedTuple):
     """All that the evidence says of a source. `reading` is the part that its features depend on."""
 
     whole: Reading
@@ -188,7 +188,7 @@ def _as_stored(found: Reading, stored: Stored) -> Reading:
 @functools.lru_cache(4096)
 def judge(
     forms: int, uses: tuple[Parse, ...], rules: Spelling, stored: Stored | None = None
-) -> Verdict:
+) -> SourceVerdict:
     if stored:
         rules = rules._replace(
             decimal=stored.decimal or rules.decimal, order=stored.date_order or rules.order
@@ -202,7 +202,7 @@ def judge(
     nanos, listed = bool(forms & (f.NANOS | f.TYPED_NANOS)), bool(forms & f.LISTED)
     whole = Reading(kind, numeric, temporal, decimal, order, nanos, listed)
     whole = _as_stored(whole, stored) if stored else whole
-    return Verdict(whole, _narrowed(whole, uses), decimal_basis, order_basis, forms)
+    return SourceVerdict(whole, _narrowed(whole, uses), decimal_basis, order_basis, forms)
 
 
 def _forms(evidence: Evidence) -> int:
@@ -218,7 +218,7 @@ def _stored_forms(stored: Stored | None) -> int:
     return {".": f.POINT, ",": f.COMMA}.get((stored and stored.decimal) or "", 0)
 
 
-def verdict_of(spec: Sources, types: Types, key: str, table: int) -> Verdict:
+def verdict_of(spec: Sources, types: Types, key: str, table: int) -> SourceVerdict:
     """`table` is the union of all sources' `marks_of`."""
     rules = Spelling(spec.csv.decimal, spec.csv.thousands, spec.csv.date_order, table)
     return judge(_forms(types.of(key)), spec.sources[key].uses, rules, types.stored.get(key))
@@ -233,7 +233,7 @@ def marks_of(spec: Sources, types: Types, key: str) -> int:
 
 
 @by_identity(FOR_ALL_WORKERS)
-def verdicts(spec: Sources, types: Types) -> dict[str, Verdict]:
+def verdicts(spec: Sources, types: Types) -> dict[str, SourceVerdict]:
     """Judges each source by itself, and then with the help of those that are not text."""
     table = functools.reduce(operator.or_, (marks_of(spec, types, key) for key in spec.sources), 0)
     return {key: verdict_of(spec, types, key, table) for key in spec.sources}

@@ -17,7 +17,7 @@ from beam_tfrecord.table.readings import (
     KINDS,
     TEXTS,
     TIMES,
-    Verdict,
+    SourceVerdict,
     is_parsed,
     possible_orders,
     verdicts,
@@ -97,7 +97,7 @@ def _check_defaults(spec: Spec, types: Types) -> None:
             raise JobError(f"{resolved.title}: the default is a list, but the column is not")
 
 
-def _ambiguity(spec: Spec, types: Types, key: str, verdict: Verdict) -> DataError | None:
+def _ambiguity(spec: Spec, types: Types, key: str, verdict: SourceVerdict) -> DataError | None:
     if verdict.decimal_basis == "open" and verdict.whole.numeric not in TIMES:
         witness = types.of(key).witness(f.MAYBE)
         problem = "can have a decimal mark or a thousands separator"
@@ -136,7 +136,7 @@ def settle(spec: Spec, sampled: Types, final: Types) -> Settled:
     return Settled(*report.report(spec, sampled, final))
 
 
-def _main_kind(source: Source, verdict: Verdict) -> str:
+def _main_kind(source: Source, verdict: SourceVerdict) -> str:
     whole, reading = verdict.whole, verdict.reading
     kind = whole.kind if reading.kind else whole.numeric if reading.numeric else whole.temporal
     if reading.temporal and not reading.kind and {"epoch", "strptime"} & set(source.uses):

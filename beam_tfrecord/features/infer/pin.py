@@ -5,13 +5,13 @@ from typing import Any
 from beam_tfrecord.features.description import FeatureInfo
 from beam_tfrecord.features.fits.stored import Fitted, fit_of
 from beam_tfrecord.features.ops.base import described
-from beam_tfrecord.features.recipes import Recipe, kind_of, recipe_of
+from beam_tfrecord.features.recipes import FeatureRecipe, kind_of, recipe_of
 from beam_tfrecord.features.spec import Resolved, Spec
 from beam_tfrecord.job.feature import Feature, Time
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.evidence import Types
-from beam_tfrecord.table.readings import TEXTS, TIMES, Reading, Verdict, is_parsed, verdicts
+from beam_tfrecord.table.readings import TEXTS, TIMES, Reading, SourceVerdict, is_parsed, verdicts
 
 _STORED_AS = {
     "empty": {"type": "bytes", "meaning": "text"},
@@ -32,7 +32,7 @@ def zone_of(types: Types, key: str) -> str | None:
     )
 
 
-def _as_parsed(recipe: Recipe, types: Types) -> dict[str, Any]:
+def _as_parsed(recipe: FeatureRecipe, types: Types) -> dict[str, Any]:
     """What is to be said of a feature's values before its ops."""
     resolved, feature, kind = recipe.resolved, recipe.resolved.feature, recipe.kind
     if kind not in TIMES:
@@ -44,7 +44,7 @@ def _as_parsed(recipe: Recipe, types: Types) -> dict[str, Any]:
     return {"type": "int64", "meaning": kind, "unit": recipe.unit, "zone": zone}
 
 
-def _info(recipe: Recipe, types: Types, fitted: Fitted | None) -> FeatureInfo:
+def _info(recipe: FeatureRecipe, types: Types, fitted: Fitted | None) -> FeatureInfo:
     resolved = recipe.resolved
     if not resolved.has_values:
         return FeatureInfo(type="int64")
@@ -92,7 +92,7 @@ def _shared(values: set[Any]) -> Any:
     return next(iter(values)) if len(values) == 1 else None
 
 
-def stated(verdict: Verdict) -> tuple[str | None, str | None]:
+def stated(verdict: SourceVerdict) -> tuple[str | None, str | None]:
     """The decimal mark and the date order of a source, where its values or the job state one."""
     if not is_parsed(verdict.reading):
         return None, None

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from beam_tfrecord import storage
 from beam_tfrecord.errors import Hint, Note, show, show_some
 from beam_tfrecord.features.faults import may_be_marker
-from beam_tfrecord.features.recipes import Recipe, recipes_of
+from beam_tfrecord.features.recipes import FeatureRecipe, recipes_of
 from beam_tfrecord.features.spec import Spec, flatten
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.evidence import Evidence, Types, Witness
 from beam_tfrecord.table.readings import (
     TEXTS,
     TIMES,
-    Verdict,
+    SourceVerdict,
     clash,
     is_parsed,
     refused_forms,
@@ -74,7 +74,7 @@ def such_as(evidence: Evidence, forms: int) -> str:
     return shown and f", such as {shown}"
 
 
-def _cause_of_text(spec: Spec, evidence: Evidence, verdict: Verdict) -> Witness | None:
+def _cause_of_text(spec: Spec, evidence: Evidence, verdict: SourceVerdict) -> Witness | None:
     """The value by which the column could be nothing else."""
     whole = verdict.whole
     cause = clash(verdict.forms, refused_forms(whole.decimal, whole.order, spec.csv.thousands))
@@ -85,7 +85,9 @@ def _cause_of_text(spec: Spec, evidence: Evidence, verdict: Verdict) -> Witness 
     return next((each for each in reversed(evidence.witnesses) if each.forms & cause), None)
 
 
-def _on_text(spec: Spec, evidence: Evidence, verdict: Verdict, recipe: Recipe) -> Iterator[_Remark]:
+def _on_text(
+    spec: Spec, evidence: Evidence, verdict: SourceVerdict, recipe: FeatureRecipe
+) -> Iterator[_Remark]:
     forms, cause = verdict.forms, _cause_of_text(spec, evidence, verdict)
     is_code = (
         cause is not None and cause.forms & (f.ZEROS | f.CODE | f.ADDRESS) and not forms & f.TEXT
@@ -122,7 +124,7 @@ def _on_text(spec: Spec, evidence: Evidence, verdict: Verdict, recipe: Recipe) -
         yield _Remark("text, with NA or its like as a value", text)
 
 
-def _on_spelling(evidence: Evidence, verdict: Verdict) -> Iterator[_Remark]:
+def _on_spelling(evidence: Evidence, verdict: SourceVerdict) -> Iterator[_Remark]:
     forms, whole, basis = verdict.forms, verdict.whole, verdict.decimal_basis
     is_comma = whole.decimal == ","
     decimals = forms & (f.COMMA | f.MAYBE_COMMA) if is_comma else 0
@@ -140,7 +142,9 @@ def _on_spelling(evidence: Evidence, verdict: Verdict) -> Iterator[_Remark]:
         yield _Remark(f"dates with {order}", f"has dates with {order}")
 
 
-def _on_values(evidence: Evidence, verdict: Verdict, recipe: Recipe) -> Iterator[_Remark]:
+def _on_values(
+    evidence: Evidence, verdict: SourceVerdict, recipe: FeatureRecipe
+) -> Iterator[_Remark]:
     resolved, forms = recipe.resolved, verdict.forms
     feature, is_written = resolved.feature, resolved.section != "keys"
     narrows = is_written and feature.raw in (None, "float32") and not feature.taking("floats")
@@ -179,7 +183,9 @@ def _on_values(evidence: Evidence, verdict: Verdict, recipe: Recipe) -> Iterator
         yield _Remark("empty", f"has no values{only}")
 
 
-def _on_widening(evidence: Evidence, before: Verdict, after: Verdict) -> Iterator[_Remark]:
+def _on_widening(
+    evidence: Evidence, before: SourceVerdict, after: SourceVerdict
+) -> Iterator[_Remark]:
     old, new = before.reading.kind or before.reading.numeric, after.whole.kind
     if not after.reading.kind or old in (None, "empty", new) or new in TEXTS:
         return

@@ -9,7 +9,7 @@ import pyarrow as pa
 from beam_tfrecord.features.faults import Fault, FeatureFaults
 from beam_tfrecord.features.infer.pin import zone_of
 from beam_tfrecord.features.parse import parse
-from beam_tfrecord.features.recipes import Recipe, observed, recipes_of
+from beam_tfrecord.features.recipes import FeatureRecipe, observed, recipes_of
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.table import arrays, nested
 from beam_tfrecord.table.batch import Batch
@@ -26,7 +26,7 @@ def of_columns(spec: Spec) -> Spec:
     return dataclasses.replace(spec, features={}, keys=keys)
 
 
-def _natural(recipe: Recipe, types: Types, leaf: pa.Array) -> pa.Array:
+def _natural(recipe: FeatureRecipe, types: Types, leaf: pa.Array) -> pa.Array:
     match recipe.kind:
         case "empty":
             return pa.nulls(len(leaf))

@@ -20,7 +20,7 @@ from beam_tfrecord.table.sources import Parse
 
 if TYPE_CHECKING:
     from beam_tfrecord.features.faults import Hints
-    from beam_tfrecord.features.recipes import Recipe
+    from beam_tfrecord.features.recipes import FeatureRecipe
     from beam_tfrecord.features.spec import Resolved, Spec
 
 Value = TypeVar("Value")
@@ -44,7 +44,7 @@ class OpContext(NamedTuple):
     """
 
     spec: "Spec"
-    recipe: "Recipe"
+    recipe: "FeatureRecipe"
     fit: Fit
     path: str
     is_tallying: bool
@@ -147,7 +147,7 @@ class Op(abc.ABC, Generic[Value]):
     def check_lists(self, resolved: "Resolved") -> None:
         """Raises JobError if it cannot work on lists of the feature's depth and shape."""
 
-    def check(self, recipe: "Recipe", types: Types) -> None:
+    def check(self, recipe: "FeatureRecipe", types: Types) -> None:
         """Raises JobError if it cannot work on the type that the column turns out to have."""
 
     def default_to_suggest(self, usual: object) -> object:

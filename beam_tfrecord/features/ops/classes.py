@@ -10,7 +10,7 @@ from beam_tfrecord.features.fits.tokens import TokenCounts, Tokens, positions
 from beam_tfrecord.features.literals import check_given, given
 from beam_tfrecord.features.ops.base import Applied, OpContext, in_place_of
 from beam_tfrecord.features.ops.ids import CountingOp, TokenFit, on_distinct
-from beam_tfrecord.features.recipes import Recipe
+from beam_tfrecord.features.recipes import FeatureRecipe
 from beam_tfrecord.features.spec import Resolved
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.evidence import Types
@@ -45,7 +45,7 @@ class ClassesOp(CountingOp[Literal["auto"] | tuple[str, ...]]):
     def given_texts(self) -> tuple[str, ...]:
         return self.setting if isinstance(self.setting, tuple) else ()
 
-    def _listed(self, recipe: Recipe) -> tuple[bytes | None, ...]:
+    def _listed(self, recipe: FeatureRecipe) -> tuple[bytes | None, ...]:
         """As the feature's values are written, so that `1.0` is the class of 1."""
         return tuple(arrays.as_binary(given(recipe, self.given_texts)).to_pylist())
 
@@ -58,7 +58,7 @@ class ClassesOp(CountingOp[Literal["auto"] | tuple[str, ...]]):
     def size(self, fit: TokenFit | None) -> int | None:
         return fit.tokens.size if fit else len(self.given_texts) or None
 
-    def check(self, recipe: Recipe, types: Types) -> None:
+    def check(self, recipe: FeatureRecipe, types: Types) -> None:
         super().check(recipe, types)
         resolved, texts = recipe.resolved, self.given_texts
         check_given(recipe, "class", texts)

@@ -11,7 +11,7 @@ from beam_tfrecord.features.fits import tokens
 from beam_tfrecord.features.fits.tokens import TokenCounts, Tokens
 from beam_tfrecord.features.infer.report import NOUNS, such_as
 from beam_tfrecord.features.ops.base import FittedOp, Op, Value, described
-from beam_tfrecord.features.recipes import Recipe
+from beam_tfrecord.features.recipes import FeatureRecipe
 from beam_tfrecord.job.feature import OPTIONS
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.cells import forms as f
@@ -33,7 +33,7 @@ class TokenOp(Op[Value]):
     # The tokens of these would be the integers that stand for them, which match no text.
     refused_kinds: ClassVar[tuple[str, ...]] = ("bool", *TIMES)
 
-    def check(self, recipe: Recipe, types: Types) -> None:
+    def check(self, recipe: FeatureRecipe, types: Types) -> None:
         resolved, source = recipe.resolved, recipe.resolved.sources[0]
         problem = f"{resolved.title}: {self.key} does not work on"
         are_made = described(resolved.ops_before(self), FeatureInfo(type="int64")).type == "float"

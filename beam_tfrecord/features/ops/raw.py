@@ -6,7 +6,7 @@ import pyarrow as pa
 from beam_tfrecord.errors import JobError
 from beam_tfrecord.features.description import FeatureInfo
 from beam_tfrecord.features.ops.base import Applied, Fit, Op, OpContext, in_place_of
-from beam_tfrecord.features.recipes import Recipe
+from beam_tfrecord.features.recipes import FeatureRecipe
 from beam_tfrecord.features.spec import Resolved
 from beam_tfrecord.job.feature import RawType
 from beam_tfrecord.table import arrays, nested
@@ -50,6 +50,6 @@ class RawOp(Op[RawType]):
         if resolved.depth > 1 and resolved.shape is None:
             raise JobError(f"{resolved.title}: raw needs a shape to store a list of lists")
 
-    def check(self, recipe: Recipe, types: Types) -> None:
+    def check(self, recipe: FeatureRecipe, types: Types) -> None:
         if recipe.kind in TEXTS and not recipe.resolved.feature.takes_tokens:
             raise JobError(f"{recipe.resolved.title}: raw stores numbers, not bytes")
