@@ -1,7 +1,9 @@
 """Finds a job's input files, and what their names and folders say."""
 
+import json
 import os
 import re
+import shlex
 import urllib.parse
 from collections.abc import Callable, Collection, Iterable
 
@@ -9,8 +11,8 @@ from beam_tfrecord import storage
 from beam_tfrecord.errors import JobError, show, show_some, suggest
 from beam_tfrecord.inputs import formats
 from beam_tfrecord.inputs.formats import is_named_as_table
-from beam_tfrecord.inputs.managed import datasets, tables
-from beam_tfrecord.inputs.managed.folders import Folders
+from beam_tfrecord.inputs.managed import tables
+from beam_tfrecord.inputs.managed.folders import Folders, Tree
 from beam_tfrecord.inputs.protocol import Found
 from beam_tfrecord.job.model import Input
 from beam_tfrecord.storage import Entry, patterns
@@ -24,6 +26,8 @@ _NOT_A_TABLE = re.compile(
     rf"){formats.COMPRESSED}",
     re.I | re.S,
 )
+_MANIFEST = "manifest.json"
+_ABSENT = (FileNotFoundError, NotADirectoryError)
 _HIVE_FOLDER = re.compile(r"([^=]+)=(.*)", re.S)
 _HIVE_MISSING = "__HIVE_DEFAULT_PARTITION__"
 
@@ -105,12 +109,31 @@ def _underscored(paths: Iterable[str]) -> list[str]:
     return [f"skipped, as the name starts with _: {shown}; name a file to read it"] if shown else []
 
 
+def _dataset_files(folder: str) -> set[str]:
+    """The manifest and what it lists; nothing if it is some other program's."""
+    path = storage.join(folder, _MANIFEST)
+    try:
+        with storage.open_read(path) as file:
+            start = file.read(1024)
+            stored = json.loads(start + file.read()) if b'"format_version"' in start else {}
+        shards = [shard for split in stored["splits"].values() for shard in split["shards"]]
+        names = [file["file"] for file in [*shards, *stored.get("files", ())]]
+        return {path, *(storage.join(folder, *name.split("/")) for name in names)}
+    except (ValueError, LookupError, TypeError, AttributeError, *_ABSENT):
+        return set()
+
+
 def _in_datasets(path: str, entries: list[Entry], paths: Paths, folders: Folders) -> dict[str, str]:
     """The dataset of each file that would be read by mistake; if none would be read, of all."""
     read = {entry.path for entry in entries if not paths.is_skipped(entry.path)}
     doubtful = [one for one in read or (e.path for e in entries) if not is_named_as_table(one)]
-    is_one_file = read == {path} and storage.name(path) != datasets.MANIFEST
-    return {} if is_one_file else datasets.owners(doubtful, folders)
+    is_one_file = read == {path} and storage.name(path) != _MANIFEST
+    groups = {} if is_one_file else Tree(doubtful).group(lambda one: folders.has(one, _MANIFEST))
+    return {
+        file: folder
+        for folder, inside in groups.items()
+        for file in _dataset_files(folder).intersection(inside)
+    }
 
 
 def _files_at(
@@ -127,9 +150,14 @@ def _files_at(
     is_empty = all(paths.is_skipped(entry.path) for entry in entries)
     for folder in sorted(set(owners.values())):
         is_inside = storage.join(path, "").startswith(storage.join(folder, ""))
+        shown = storage.display(folder)
         if is_empty and (is_inside or empty is None):
-            raise datasets.not_a_table(folder)
-        warn(f"{storage.display(folder)} is a dataset of TFRecord files; its files are skipped")
+            export = f"beam-tfrecord export {shlex.quote(shown)} -o table.parquet"
+            raise JobError(
+                f"{shown} is a dataset of TFRecord files, and the input must be {formats.titles()}",
+                f"to make a table of it: {export}",
+            )
+        warn(f"{shown} is a dataset of TFRecord files; its files are skipped")
     if is_empty:
         error = _nothing_at(path, [entry.path for entry in entries])
         if empty is None:
@@ -145,7 +173,7 @@ def _part_of(output: str | None, input: Input) -> Callable[[str], bool]:
     inside = storage.join(output, "")
     given = (path for own in input.paths_by_split().values() for path in own)
     if any(storage.join(path, "").startswith(inside) for path in given):
-        return {storage.join(output, datasets.MANIFEST), *datasets.own_files(output)}.__contains__
+        return {storage.join(output, _MANIFEST), *_dataset_files(output)}.__contains__
     return lambda path: path.startswith(inside)
 
 

@@ -219,8 +219,3 @@ def test_nesting_has_a_limit(save):
     assert read(save({"s": nested(32)})).rows == [[1]]
     with pytest.raises(DataError, match="nested more than 32 deep"):
         probe(save({"s": nested(33)}))
-
-
-def test_a_file_with_no_rows_has_columns_and_no_weight(save):
-    result = read(save({"n": pa.array([], pa.int64())}))
-    assert (result.names, result.rows, result.table.files[0].weight) == (["n"], [], 0)

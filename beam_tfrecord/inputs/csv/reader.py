@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -18,6 +17,7 @@ from beam_tfrecord.inputs.csv.blocks import Block
 from beam_tfrecord.inputs.csv.dialect import Dialect
 from beam_tfrecord.inputs.csv.scan import Numbers, telltale, tidy
 from beam_tfrecord.inputs.protocol import Segment, SegmentReport
+from beam_tfrecord.table import arrays
 from beam_tfrecord.table.batch import Batch, Unparsed, UnparsedRow
 
 _SKIPPED = {twin.BLANK: "blank row", twin.COMMENT: "comment line", twin.HEADER: "repeated header"}
@@ -40,20 +40,17 @@ def _as_utf8(text: memoryview, codec: str) -> memoryview | None:
         return None
 
 
-def _records(block: Block, keep: npt.NDArray[np.bool_]) -> pa.Array:
+def _records(block: Block, keep: arrays.Mask) -> pa.Array:
     """Some of a block's records, with their line ends."""
-    buffers = [None, pa.py_buffer(block.records.starts.astype(np.int64)), pa.py_buffer(block.text)]
-    records = pa.Array.from_buffers(pa.large_binary(), len(keep), buffers)
-    picks = np.flatnonzero(keep)
-    return records.take(pa.Array.from_buffers(pa.int64(), len(picks), [None, pa.py_buffer(picks)]))
+    records = arrays.from_offsets(block.records.starts.astype(np.int64), block.text)
+    return arrays.take(records, np.flatnonzero(keep))
 
 
 def _joined(records: pa.Array) -> memoryview:
-    _, offsets, data = records.buffers()
-    return memoryview(data).cast("B")[: np.frombuffer(offsets, np.int64)[len(records)]]
+    return memoryview(arrays.contents(records)).cast("B")
 
 
-def _only(block: Block, keep: npt.NDArray[np.bool_]) -> memoryview:
+def _only(block: Block, keep: arrays.Mask) -> memoryview:
     """The text of some of a block's records."""
     return block.text[: block.records.size_bytes] if keep.all() else _joined(_records(block, keep))
 
@@ -63,10 +60,8 @@ def _readable(records: pa.Array, codec: str) -> pa.Array:
     texts = pc.ascii_rtrim(records.view(pa.large_string()), "\r\n").view(pa.large_binary())
     if _as_utf8(whole := _joined(records), codec) is whole:
         return texts
-    parts = [text.decode(codec, "backslashreplace").encode() for text in texts.to_pylist()]
-    offsets = np.cumsum([0, *map(len, parts)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(parts))]
-    return pa.Array.from_buffers(pa.large_binary(), len(parts), buffers)
+    decoded = (text.decode(codec, "backslashreplace") for text in texts.to_pylist())
+    return arrays.from_bytes([text.encode() for text in decoded])
 
 
 def _for_arrow(rows: memoryview) -> pa.Buffer:
@@ -172,7 +167,7 @@ class CsvReader:
             yield block, kinds, rows
         self._complete = self._walk.fault is None
 
-    def _has_rival_mark(self, block: Block, keep: npt.NDArray[np.bool_]) -> bool:
+    def _has_rival_mark(self, block: Block, keep: arrays.Mask) -> bool:
         """Whether a rival syntax could read one of these records otherwise."""
         dialect = self._dialect
         if not dialect.rivals or not keep.any():

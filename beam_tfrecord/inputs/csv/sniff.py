@@ -215,17 +215,12 @@ def _names(
     elif body and not cells[-1] and all(len(row) == len(cells) - 1 for row in body):
         cells = cells[:-1]
     elif len(body) > 1 and all(len(row) == len(cells) + 1 for row in body):
-        known = list(names.distinct(["", *cells])[0])
+        keys = {"column_names": list(names.distinct(["", *cells])[0]), "header": True}
+        settings = [Setting(("input", "csv", key), value) for key, value in keys.items()]
         raise DataError(
             f"{storage.display(path)}, line {top.rows[0].line}: the header has "
             f"{count(len(cells), 'name')}, and the rows below it have one cell more",
-            Hint.of(
-                "if the first column has no name:",
-                [
-                    Setting(("input", "csv", "column_names"), known),
-                    Setting(("input", "csv", "header"), True),
-                ],
-            ),
+            Hint.of("if the first column has no name:", settings),
             Hint("if this line is a title:", "input.csv.skip_rows", top.rows[1].line - 1),
         )
     return names.distinct([cells[0].removeprefix("# "), *cells[1:]])
@@ -235,18 +230,11 @@ def _header_note(first: TopRow, has_header: bool, sure: bool, pinned: Csv) -> li
     if pinned.header is not None or (sure and (has_header or pinned.column_names)):
         return []
     if has_header:
-        return [
-            Note(
-                f"took {first.shown()} for column names; ",
-                Hint("if it is data:", "input.csv.header", False),
-            )
-        ]
+        hint = Hint("if it is data:", "input.csv.header", False)
+        return [Note(f"took {first.shown()} for column names; ", hint)]
     named = "" if pinned.column_names else ", so the columns are column_1, column_2, ..."
-    return [
-        Note(
-            f"found no header{named}; ", Hint("if the first row is one:", "input.csv.header", True)
-        )
-    ]
+    hint = Hint("if the first row is one:", "input.csv.header", True)
+    return [Note(f"found no header{named}; ", hint)]
 
 
 def _skipped_note(text: bytes, lines: int, codec: str) -> list[str]:

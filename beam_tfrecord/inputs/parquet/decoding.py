@@ -3,15 +3,25 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from beam_tfrecord.inputs.parquet import footer, int96
-from beam_tfrecord.table import leaves
+from beam_tfrecord.inputs.parquet import footer
+from beam_tfrecord.table import arrays, leaves
 from beam_tfrecord.table.leaves import Leaf
 
 _SMALL_DICTIONARY_BYTES = 1 << 18  # At 90 kB reading took half the time; at 550 kB, the same.
 _INDEX_BYTES = 2.1  # At most, for a value of a small dictionary.
+
+_DAY_MS = 86_400_000
+_JULIAN_DAY_OF_1970 = 2_440_588
+_MOST_MS = 2**63 // 1000 - 1
+# Spark writes times before 4713 BC, and by overflow the very latest ones, with a negative day and
+# negative nanoseconds. Arrow takes both as unsigned, which adds these many microseconds.
+_NEGATIVE_DAY_MS = (2**31 - _JULIAN_DAY_OF_1970) * _DAY_MS
+_DAY_EXCESS = np.uint64(2**32 * _DAY_MS * 1000 % 2**64)
+_NANOSECOND_EXCESS = np.uint64(2**64 // 1000)
 
 
 class OpenFile(NamedTuple):
@@ -41,6 +51,37 @@ def _is_small_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
 
 def _may_have_nulls(chunk: pq.ColumnChunkMetaData) -> bool:
     return not (chunk.is_stats_set and chunk.statistics.null_count == 0)
+
+
+def _rows_out_of_range(millis: pa.Array) -> arrays.Indexes:
+    if not len(millis):
+        return np.empty(0, np.int64)
+    if leaves.list_depth(millis.type):
+        inner = _rows_out_of_range(millis.flatten())
+        if not len(inner):
+            return inner
+        lengths = millis.value_lengths().fill_null(0).cast(pa.int64())
+        return arrays.to_numpy(lengths).cumsum().searchsorted(inner, side="right")
+    beyond = np.abs(arrays.to_numpy(millis)) > _MOST_MS
+    return np.flatnonzero(beyond & arrays.to_numpy(millis.is_valid()) if beyond.any() else beyond)
+
+
+def _checked_int96(
+    micros: pa.Array, millis: pa.Array, from_spark: bool
+) -> tuple[pa.Array, arrays.Indexes]:
+    """The true microseconds of a column read in both units, and the rows that have none.
+
+    Arrow lets INT96 times wrap around when they do not fit the unit asked for.
+    """
+    rows = _rows_out_of_range(millis)
+    if not len(rows) or not from_spark or leaves.list_depth(micros.type):
+        return micros, rows
+    stored = arrays.to_numpy(millis)[rows]
+    negative = stored >= _NEGATIVE_DAY_MS
+    values = arrays.to_numpy(micros).astype(np.uint64)
+    values[rows[negative]] -= _DAY_EXCESS
+    values[rows[negative & (stored % _DAY_MS != 0)]] -= _NANOSECOND_EXCESS
+    return arrays.from_numpy(values, arrays.validity(micros)).view(micros.type), rows[~negative]
 
 
 class Decoder:
@@ -121,17 +162,17 @@ class Decoder:
         )
         self._readers.append(reader)
         for batch in reader.iter_batches(step, self._groups, indices, threads):
-            arrays = (leaf for column in batch.columns for leaf in leaves.of_array(column))
-            yield dict(zip(indices, arrays, strict=True))
+            found = (leaf for column in batch.columns for leaf in leaves.of_array(column))
+            yield dict(zip(indices, found, strict=True))
 
     def _join(self, **parts: dict[int, pa.Array]) -> DecodedRows:
-        arrays = parts.get("usual", {})
+        found = parts.get("usual", {})
         for index, lists in parts.get("loose", {}).items():
-            (arrays[index],) = leaves.of_array(lists.cast(self._chosen[index].declared))
+            (found[index],) = leaves.of_array(lists.cast(self._chosen[index].declared))
         out_of_range: dict[int, str] = {}
         for index, millis in parts.get("millis", {}).items():
             from_spark = any(b"spark" in key for key in self._file.metadata.metadata or ())
-            arrays[index], rows = int96.checked(arrays[index], millis, from_spark)
+            found[index], rows = _checked_int96(found[index], millis, from_spark)
             out_of_range |= dict.fromkeys(rows.tolist(), self._chosen[index].name)
-        columns = {leaf.name: arrays[index] for index, leaf in self._chosen.items()}
-        return DecodedRows(columns, len(next(iter(arrays.values()))), out_of_range)
+        columns = {leaf.name: found[index] for index, leaf in self._chosen.items()}
+        return DecodedRows(columns, len(next(iter(found.values()))), out_of_range)

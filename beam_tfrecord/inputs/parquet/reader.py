@@ -14,6 +14,7 @@ from beam_tfrecord.inputs.parquet import footer
 from beam_tfrecord.inputs.parquet.decoding import DecodedRows, Decoder, OpenFile
 from beam_tfrecord.inputs.parquet.stepping import Stepper
 from beam_tfrecord.inputs.protocol import Segment
+from beam_tfrecord.table import arrays
 from beam_tfrecord.table.batch import Batch, UnparsedRow
 from beam_tfrecord.table.leaves import Leaf
 
@@ -125,8 +126,7 @@ class ParquetReader:
         unparsed = tuple(_out_of_range(first + row, bad[row]) for row in sorted(bad))
         if unparsed:
             lines = np.setdiff1d(lines, [row.line for row in unparsed])
-            buffers = [None, pa.py_buffer(lines - first)]
-            kept = pa.Array.from_buffers(pa.int64(), len(lines), buffers)
+            kept = arrays.from_numpy(lines - first)
             columns = {name: array.take(kept) for name, array in columns.items()}
         done, path = min(1.0, self._rows_read / total_rows), self._segment.path
         return Batch(columns, len(lines), path, lines.copy, unparsed=unparsed, done=done)

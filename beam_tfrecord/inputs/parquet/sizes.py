@@ -6,15 +6,15 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 
-Integers = npt.NDArray[np.int64]
+from beam_tfrecord.table.arrays import Indexes, offsets_of
+
 # The longest word of each dictionary, by its column, length and size. Batches share dictionaries.
 Longest = dict[tuple[int, int, int], int]
 
 
-def _offsets(array: pa.Array) -> Integers | None:
+def _offsets(array: pa.Array) -> Indexes | None:
     """Where each row starts among its values or bytes, if rows differ in that."""
     kind = array.type
     if pa.types.is_fixed_size_list(kind):
@@ -30,18 +30,17 @@ def _offsets(array: pa.Array) -> Integers | None:
 class _Running(NamedTuple):
     """Running totals of an array's values of one width, those of `fixed`, and of other bytes."""
 
-    other_bytes: Integers
-    values: Integers
+    other_bytes: Indexes
+    values: Indexes
     fixed: pa.Array | None = None
 
 
-def _running(array: pa.Array, rows: Integers) -> _Running:
+def _running(array: pa.Array, rows: Indexes) -> _Running:
     """At each of `rows`."""
     if pa.types.is_dictionary(array.type) and len(array.dictionary) and len(array):
         entries = np.diff(running_bytes([array.dictionary], len(array.dictionary)))
         indices = np.frombuffer(array.buffers()[1], np.int32, len(array), 4 * array.offset)
-        totals = np.concatenate([[0], entries.take(indices, mode="clip").cumsum()])
-        return _Running(totals[rows], rows)
+        return _Running(offsets_of(entries.take(indices, mode="clip"))[rows], rows)
     offsets = _offsets(array)
     if offsets is None:
         return _Running(np.zeros_like(rows), rows, array)
@@ -81,7 +80,7 @@ class _Width:
         return min(self._with_nulls or self._of_reads)
 
 
-def running_bytes(arrays: Iterable[pa.Array], rows: int) -> Integers:
+def running_bytes(arrays: Iterable[pa.Array], rows: int) -> Indexes:
     """The bytes of the arrays before each row, and of all rows."""
     totals = np.zeros(rows + 1, np.int64)
     for array in arrays:
@@ -98,8 +97,8 @@ class Measure:
 
     def __init__(self) -> None:
         self.rows = self.buffer_bytes = 0
-        self._other_bytes: list[Integers] = []
-        self._values: dict[int, list[tuple[int, Integers]]] = collections.defaultdict(list)
+        self._other_bytes: list[Indexes] = []
+        self._values: dict[int, list[tuple[int, Indexes]]] = collections.defaultdict(list)
         self._widths: dict[int, _Width] = collections.defaultdict(_Width)
 
     def add(self, columns: Sequence[Sequence[pa.Array]]) -> None:
@@ -116,7 +115,7 @@ class Measure:
                 self._widths[place].add(map(_innermost, reads))
         self.rows += rows
 
-    def row_bytes(self) -> Integers:
+    def row_bytes(self) -> Indexes:
         found = np.concatenate(self._other_bytes)
         for place, pieces in self._values.items():
             width = self._widths[place].bytes
@@ -147,7 +146,7 @@ def divide(
     return even_parts(totals, batch_bytes), int(totals[-1])
 
 
-def even_parts(totals: Integers, batch_bytes: int) -> list[range]:
+def even_parts(totals: Indexes, batch_bytes: int) -> list[range]:
     """Runs of rows of about `batch_bytes`, given their `running_bytes`."""
     rows, size = len(totals) - 1, int(totals[-1])
     parts = min(max(1, round(size / batch_bytes)), rows)
