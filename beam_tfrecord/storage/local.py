@@ -56,23 +56,13 @@ class LocalStore:
         return _entry(path, status) if stat.S_ISREG(status.st_mode) else None
 
     def list_files(self, folder: str, recursive: bool) -> list[Entry]:
-        entries: list[Entry] = []
-        # Links are followed, so each folder comes with those above it, to tell a loop.
-        pending: list[tuple[str, tuple[str, ...]]] = [(folder, ())]
-        while pending:
-            current, above = pending.pop()
-            real = os.path.realpath(current)
-            if real in above:
-                continue
-            try:
-                children = list(os.scandir(current))
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            for child in children:
-                if recursive and child.is_dir():
-                    pending.append((child.path, (*above, real)))
-                elif entry := self.stat(child.path):
-                    entries.append(entry)
+        try:
+            names = os.listdir(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        entries = [entry for name in names if (entry := self.stat(os.path.join(folder, name)))]
+        for name in self.list_folders(folder) if recursive else ():
+            entries += self.list_files(os.path.join(folder, name), True)
         return entries
 
     def list_folders(self, folder: str) -> list[str]:
