@@ -100,6 +100,7 @@ def test_a_mistake_gets_a_clear_error_and_no_dataset(cli, people, here, command,
     assert not (here / "out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["--runner DirectRunner", "--no_auth", "--direct_num_workers=1"])
 def test_beams_flags_pass_through_wherever_they_stand(cli, people, flags):
     cli(f"convert {flags} a.csv -o out")

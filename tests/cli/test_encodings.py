@@ -63,6 +63,7 @@ def test_names_that_are_not_utf8_are_converted_appended_and_read(run, odd):
         run(f"{line} {out}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "transform",
     [bt.ReadFromTabularFiles, lambda path: bt.ConvertToTFRecord(bt.Job(input=path, output="o"))],
@@ -106,6 +107,7 @@ def test_json_and_yaml_are_valid_in_any_locale(run, here, encoding):
     assert bt.Dataset("again").to_arrow() == bt.Dataset("out").to_arrow()
 
 
+@pytest.mark.slow
 def test_a_pipeline_reads_a_dataset_in_such_a_folder(odd):
     folder = write_ids(odd / "dataset", 2)
     with beam.Pipeline("FnApiRunner") as pipeline:

@@ -154,6 +154,7 @@ def test_a_journal_of_1_0_0_is_finished(cli, two_days, mode, moved):
     assert ids() == list(range(10 * (mode == "overwrite"), 20)) and not STAGING.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ["put_if", "link", "delete_if"])
 def test_a_command_that_meets_the_commit_of_a_transform(two_days, here, call):
     tables.numbered(here / "c.csv", 20, 30)
@@ -168,6 +169,7 @@ def test_a_command_that_meets_the_commit_of_a_transform(two_days, here, call):
     assert ids() == list(range(30)) and not STAGING.exists()
 
 
+@pytest.mark.slow
 def test_a_run_that_is_up_to_date_leaves_a_live_transform_alone(cli, two_days):
     (shard,) = judge.shards("out")
     shard.write_bytes(bytes(shard.stat().st_size))  # What the overwrite is there to mend.
@@ -176,6 +178,7 @@ def test_a_run_that_is_up_to_date_leaves_a_live_transform_alone(cli, two_days):
     assert ids() == list(range(10)) and not STAGING.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ["sync", "put_if"])
 def test_a_run_whose_staging_is_deleted_never_reports_success(two_days, call):
     (shard,) = judge.shards("out")
@@ -187,6 +190,7 @@ def test_a_run_whose_staging_is_deleted_never_reports_success(two_days, call):
         transform("a.csv", mode="overwrite").run()
 
 
+@pytest.mark.slow
 def test_the_staging_of_a_run_without_a_lock_goes_after_a_week(cli, two_days, here, monkeypatch):
     with cut_before("put_if", "journal"):
         transform("b.csv", mode="overwrite").run()
@@ -199,6 +203,7 @@ def test_the_staging_of_a_run_without_a_lock_goes_after_a_week(cli, two_days, he
         assert len(list(STAGING.glob("*/"))) == folders
 
 
+@pytest.mark.slow
 def test_applying_a_transform_leaves_a_pending_commit_to_its_run(cli, two_days, here):
     with cut_before("link"):
         bt.convert("b.csv", "out", mode="append")
@@ -212,6 +217,7 @@ def test_applying_a_transform_leaves_a_pending_commit_to_its_run(cli, two_days, 
     assert ids() == list(range(30)) and not JOURNAL.exists()
 
 
+@pytest.mark.slow
 def test_a_transform_with_nothing_else_to_do_finishes_a_pending_commit(two_days):
     with cut_before("link"):
         bt.convert("b.csv", "out", mode="append")
@@ -219,6 +225,7 @@ def test_a_transform_with_nothing_else_to_do_finishes_a_pending_commit(two_days)
     assert ids() == list(range(20)) and not JOURNAL.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "append",
     [
@@ -235,6 +242,7 @@ def test_rows_from_memory_are_not_appended_again_after_a_cut_commit(here, append
     assert ids() == [1, 2]
 
 
+@pytest.mark.slow
 def test_each_launch_of_one_pipeline_appends_its_rows(here):
     pipeline = rows([1], mode="append")
     pipeline.run()
@@ -242,12 +250,14 @@ def test_each_launch_of_one_pipeline_appends_its_rows(here):
     assert ids() == [1, 1]
 
 
+@pytest.mark.slow
 def test_rows_are_appended_with_the_datasets_shuffle(here):
     rows(range(50), shuffle=True).run()
     rows(range(50, 100), mode="append").run()
     assert ids() == list(range(100)) != judge.column("out", "id")
 
 
+@pytest.mark.slow
 def test_a_summary_is_of_its_own_run_although_another_came_after(cli, two_days, here):
     tables.numbered(here / "c.csv", 20, 23)
     with before("delete_tree", "", lambda: transform("c.csv", mode="append").run()):

@@ -52,6 +52,7 @@ def test_a_required_column_that_a_file_lacks_makes_all_its_rows_bad(here):
     assert [bad["row"] for bad in judge.rejected("out")] == [{"id": n} for n in "0145"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", WRITERS)
 @pytest.mark.parametrize("feature", [{}, {"default": 0}, {"scale": "zscore"}])
 def test_the_features_worked_out_grow_with_the_files(here, monkeypatch, suffix, feature):

@@ -77,6 +77,7 @@ OPTIONS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", [None, OPTIONS], ids=["inferred", "options"])
 @pytest.mark.parametrize("seed", range(40))
 def test_text_and_types_give_the_same_records(seed, features):

@@ -19,7 +19,12 @@ ON_BEAM = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+def marked(name):
+    has_runner = name in ON_BEAM or name.startswith("transform-") or "--workers" in str(CASES[name])
+    return pytest.param(name, marks=[pytest.mark.slow] * has_runner)
+
+
+@pytest.mark.parametrize("name", list(map(marked, CASES)))
 def test_a_case_gives_what_is_on_record(name, here, request):
     if name in ON_BEAM:
         request.getfixturevalue("on_beam")

@@ -69,6 +69,7 @@ def reads(monkeypatch):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", [0, 1000, SHORT])
 @pytest.mark.parametrize("kind", KINDS)
 def test_long_rows_are_read_a_few_at_a_time(tmp_path, monkeypatch, reads, kind, place):

@@ -156,6 +156,7 @@ def test_a_path_that_matches_nothing(cli, here):
     assert written() == [1, 2]
 
 
+@pytest.mark.slow
 def test_programs_are_told_too(here, caplog):
     ids("in/a.csv", 1)
     bt.convert("in", "out")

@@ -156,6 +156,7 @@ def with_handler(kind, **settings):
             _ = rows | bt.WriteToDataset("out", **keys).with_error_handler(handler)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["files", "rows"])
 def test_an_error_handler_keeps_a_limit_of_0_and_stores_none(cli, kind):
     with pytest.raises(Exception, match='"x" is not an int64'):

@@ -60,6 +60,7 @@ class FailingStore(LocalStore):
         super().delete_tree(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("job", "mode"),
     [
@@ -165,6 +166,7 @@ def test_the_commit_refuses_if_the_manifest_changed_since_planning(here, monkeyp
     assert len(judge.records("out")) == 10
 
 
+@pytest.mark.slow
 def test_a_second_run_at_the_same_time_is_refused(here, monkeypatch):
     tables.numbered(here / "a.csv", 0, 10)
     command = [sys.executable, "-m", "beam_tfrecord", "convert", "a.csv", "-o", "out"]

@@ -54,6 +54,7 @@ JOBS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
 @pytest.mark.parametrize("job", JOBS)
 def test_slices_change_no_byte(here, monkeypatch, built_rows, job, suffix):

@@ -77,6 +77,7 @@ def failure(*arguments, **keys):
     return caught.value.message, int(found[1].replace(",", ""))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [one_csv, many_csv, parquet])
 def test_units_that_pass_a_count_together_stop_the_run(folder, write):
     bad = range(EACH + EACH // 2, ROWS, EACH)  # One in each unit but the first.
@@ -86,6 +87,7 @@ def test_units_that_pass_a_count_together_stop_the_run(folder, write):
     assert found == 3
 
 
+@pytest.mark.slow
 def test_a_share_of_parquet_rows_is_lost_with_the_first_row_too_many(folder):
     bad = {*range(100, 501), *range(EACH, ROWS, 100)}
     where = parquet(folder, cells(bad))
@@ -94,6 +96,7 @@ def test_a_share_of_parquet_rows_is_lost_with_the_first_row_too_many(folder):
     assert found == 401
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [one_csv, many_csv])
 def test_a_share_of_csv_rows_is_lost_once_the_remaining_bytes_are_too_few(folder, write):
     bad = set(range(1001, ROWS, 2))
@@ -103,6 +106,7 @@ def test_a_share_of_csv_rows_is_lost_once_the_remaining_bytes_are_too_few(folder
     assert found < EACH
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [one_csv, many_csv, many_gzip, parquet])
 @pytest.mark.parametrize("limit", [400, "1%"])
 def test_a_limit_that_is_just_met_is_met_though_the_bad_rows_come_first(folder, write, limit):
@@ -118,6 +122,7 @@ def test_the_shortest_rows_count_towards_a_share(folder):
     assert len(judge.rejected("out")) == 4000
 
 
+@pytest.mark.slow
 def test_rows_that_a_wrong_guess_at_a_cut_made_bad_do_not_count(folder):
     cut_inside_quotes(folder)
     convert(1)
@@ -134,6 +139,7 @@ def test_cells_that_a_later_found_syntax_makes_good_do_not_count(folder):
     assert judge.column("out", "n") == list(range(ROWS))
 
 
+@pytest.mark.slow
 def test_the_first_bad_row_is_named_though_only_later_ones_are_certain(folder):
     where = an_uncertain_bad_row_first(folder)
     assert where in failure(2, pad={"required": True})[0]

@@ -47,6 +47,7 @@ def test_a_count_gives_even_shards_in_input_order(here, make, count, compression
     assert judge.column("out", "id") == list(range(ROWS))
 
 
+@pytest.mark.slow
 @INPUTS
 def test_a_size_holds_for_small_splits_too(here, make):
     make(here / "in")
