@@ -12,7 +12,6 @@ from beam_tfrecord.features.build import build
 from beam_tfrecord.features.faults import Fault, good_rows
 from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.infer import inference
-from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.ops.base import is_fitted
 from beam_tfrecord.features.portions import portions
 from beam_tfrecord.features.records import PORTION_BYTES, encode_rows
@@ -25,6 +24,7 @@ from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.cells import casts
 from beam_tfrecord.table.cells import forms as f
 from beam_tfrecord.table.cells.casts import Cast
+from beam_tfrecord.table.evidence import Types
 from beam_tfrecord.table.memory import python_values, rows, schemas
 from beam_tfrecord.table.sources import Wanted, is_glob, packed_entries, with_parents
 

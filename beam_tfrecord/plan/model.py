@@ -9,11 +9,11 @@ from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.commit import Attempt
 from beam_tfrecord.dataset.merge import Addition
 from beam_tfrecord.features.fits.stored import Fitted
-from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.inputs.protocol import Segment
 from beam_tfrecord.inputs.segments import most_rows
 from beam_tfrecord.job.model import Job
+from beam_tfrecord.table.evidence import Types
 
 RECORD = "record"  # The column that holds whole records.
 

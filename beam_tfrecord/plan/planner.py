@@ -24,7 +24,6 @@ from beam_tfrecord.errors import (
 )
 from beam_tfrecord.features import splits
 from beam_tfrecord.features.fits.stored import Fitted
-from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.infer.pin import describe
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.inputs.input_table import InputTable, probe
@@ -38,6 +37,7 @@ from beam_tfrecord.plan.append import spec as append_spec
 from beam_tfrecord.plan.columns import Columns, lacking
 from beam_tfrecord.plan.finding import InputFiles, find
 from beam_tfrecord.plan.model import RECORD, Plan, Recipe, Remarks
+from beam_tfrecord.table.evidence import Types
 
 
 class NothingToDo(NamedTuple):

@@ -13,7 +13,6 @@ from beam_tfrecord.features.build import Built, build
 from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.fits.tally import Tally
 from beam_tfrecord.features.infer import inference
-from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.records import encode_rows
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.features.splits import assign
@@ -22,6 +21,7 @@ from beam_tfrecord.inputs.protocol import InputFormat, SourceFile
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.storage.scope import ThreadPool
 from beam_tfrecord.table.batch import Batch
+from beam_tfrecord.table.evidence import Types
 
 _FILES = 4  # Of each format.
 _SAMPLE_BYTES = 1 << 20

@@ -11,12 +11,12 @@ from typing import NamedTuple, TypeVar, cast
 
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.counts import FeatureCounts
-from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.inputs.protocol import SegmentReport
 from beam_tfrecord.run.limit import Standing
 from beam_tfrecord.run.shards.pieces import Piece
 from beam_tfrecord.storage import staged
 from beam_tfrecord.storage.staged import Staged
+from beam_tfrecord.table.evidence import Types
 
 FRAME_BYTES = 16  # What framing adds to a record.
 

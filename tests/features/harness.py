@@ -11,11 +11,11 @@ from beam_tfrecord.features.build import build
 from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.fits.tally import Tally
 from beam_tfrecord.features.infer import inference
-from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.infer.pin import describe, pin
 from beam_tfrecord.features.spec import resolve
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.table.batch import Batch
+from beam_tfrecord.table.evidence import Types
 
 
 def _batch(columns, path, **more):

@@ -24,8 +24,6 @@ from beam_tfrecord.table.readings import (
 )
 from beam_tfrecord.table.sources import Source
 
-__all__ = ["Settled", "Types", "check", "from_json", "observe", "readings", "settle", "to_json"]
-
 
 class Settled(NamedTuple):
     notes: tuple[str, ...]

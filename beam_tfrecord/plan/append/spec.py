@@ -12,7 +12,6 @@ from beam_tfrecord.dataset.manifest import Manifest
 from beam_tfrecord.errors import DataError, Hint, JobError, Setting, show, show_some
 from beam_tfrecord.features.fits.stored import Fitted, stored_files
 from beam_tfrecord.features.infer import inference
-from beam_tfrecord.features.infer.inference import Types
 from beam_tfrecord.features.infer.pin import pin
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.inputs.protocol import SourceFile
@@ -22,7 +21,7 @@ from beam_tfrecord.plan.append.job import SPEC_KEYS, AppendJob, differs, has_spe
 from beam_tfrecord.plan.columns import Columns
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.cells import casts
-from beam_tfrecord.table.evidence import Evidence, Stored
+from beam_tfrecord.table.evidence import Evidence, Stored, Types
 
 _KINDS = {"int64": "int", "float": "float", "bytes": "text"}
 _SECTIONS = ("features", "feature_lists")
