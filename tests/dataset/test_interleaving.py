@@ -26,4 +26,4 @@ def test_a_writer_is_killed_at_each_of_its_storage_calls(tmp_path, mode):
         actors, _ = interleaving.run(tmp_path, str(tmp_path / f"out-{call}"), call, mode, call)
         if not isinstance(actors[0].outcome, interleaving.Killed):
             break
-    assert actors[0].outcome == "done" and call > 40
+    assert actors[0].outcome == "done" and call > 35

@@ -1,5 +1,5 @@
 import collections
-import dataclasses
+import functools
 import random
 
 import numpy as np
@@ -7,8 +7,7 @@ import pyarrow as pa
 import pytest
 
 import beam_tfrecord as bt
-from beam_tfrecord.pipeline import runners
-from beam_tfrecord.run import sinks
+from beam_tfrecord.run import passes, sinks
 from beam_tfrecord.run.shards import spill
 from tests import judge, tables
 
@@ -104,10 +103,7 @@ def test_how_blocks_travel_and_how_much_fits_in_memory_change_no_byte(here, monk
     bt.convert("in", "roomy", **settings)
     monkeypatch.setattr(spill, "RUN_BYTES", 20_000)
     monkeypatch.setattr(spill, "SORT_BYTES", 30_000)
-    real = runners.prepare
-    monkeypatch.setattr(
-        runners, "prepare", lambda p: dataclasses.replace(real(p), real_shuffle=True)
-    )
+    monkeypatch.setattr(passes, "for_plan", functools.partial(passes.for_plan, carries=True))
     bt.convert("in", "tight", **settings)
     assert judge.contents("tight") == judge.contents("roomy")
 
