@@ -43,7 +43,7 @@ def local_cluster(workers: int) -> Iterator[str]:
 
 
 def prepare(options: PipelineOptions) -> None:
-    """Checks that the cluster can run our code, and deals the work over all its threads."""
+    """Checks that the cluster can run our code, and spreads the work over all its threads."""
     dask = dask_options(options)
     threads = usable_cores()
     if dask.address or dask.scheduler_file:

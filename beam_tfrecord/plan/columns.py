@@ -19,21 +19,21 @@ _MOST_WARNINGS = 5
 
 
 @dataclass(frozen=True)
-class Columns:
+class SourceColumns:
     types: Mapping[str, pa.DataType]
     untyped: frozenset[str]
     shapes: Mapping[str, tuple[int, ...]]
 
     @classmethod
-    def of(cls, table: InputTable) -> "Columns":
+    def of(cls, table: InputTable) -> "SourceColumns":
         return cls(table.columns, table.untyped, table.shapes)
 
     def resolve(self, job: Job, is_append: bool = False) -> Spec:
         return resolve(job, self.types, self.untyped, self.shapes, is_append)
 
-    def __or__(self, other: "Columns") -> "Columns":
+    def __or__(self, other: "SourceColumns") -> "SourceColumns":
         types = {**self.types, **other.types, **self.types}
-        return Columns(types, self.untyped | other.untyped, {**other.shapes, **self.shapes})
+        return SourceColumns(types, self.untyped | other.untyped, {**other.shapes, **self.shapes})
 
     def to_text(self) -> str:
         untyped = [number for number, name in enumerate(self.types) if name in self.untyped]
@@ -41,7 +41,7 @@ class Columns:
         return base64.b64encode(pa.schema(self.types.items(), facts).serialize()).decode()
 
     @classmethod
-    def from_text(cls, text: str) -> "Columns":
+    def from_text(cls, text: str) -> "SourceColumns":
         try:
             schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
             names, facts = schema.names, schema.metadata

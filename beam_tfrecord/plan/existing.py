@@ -15,7 +15,7 @@ from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.inputs.protocol import Found
 from beam_tfrecord.job.fingerprint import fingerprint, storable
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.plan.columns import Columns
+from beam_tfrecord.plan.columns import SourceColumns
 
 # `losses.advising` adds to these hints what an overwrite would lose.
 START_AFRESH = Hint("to build the dataset anew from all its input:", "output.mode", "overwrite")
@@ -65,7 +65,7 @@ def _is_same_but_for_skipped(job: Job, old: Manifest, found: Sequence[Found]) ->
     if not (had_skipped and is_same_job and has_only(old, found)):
         return False
     try:
-        spec = Columns.from_text(old.source_schema).resolve(job)
+        spec = SourceColumns.from_text(old.source_schema).resolve(job)
         folder = job.fitted_from or str(job.output.path)
         other = manifest.load(folder) if spec.fitted else None
         fitted, files = stored_files(spec, fitted_in(folder, other, spec) if other else Fitted())

@@ -17,7 +17,7 @@ from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan import existing
 from beam_tfrecord.plan.append import new_files
 from beam_tfrecord.plan.append.job import SPEC_KEYS, Settings, has_spec, settings_of, stored_job
-from beam_tfrecord.plan.columns import Columns
+from beam_tfrecord.plan.columns import SourceColumns
 
 _RIVALS = {"num_shards": "shard_size", "shard_size": "num_shards"}
 
@@ -59,7 +59,7 @@ def _id_checksums(stored: Manifest) -> dict[tuple[str, str], int | None]:
 
 def _spec_of(job: Job, old: Manifest) -> Spec | None:
     try:
-        return Columns.from_text(old.source_schema).resolve(job)
+        return SourceColumns.from_text(old.source_schema).resolve(job)
     except Error:
         return None
 

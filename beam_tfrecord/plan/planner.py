@@ -34,7 +34,7 @@ from beam_tfrecord.plan import existing, losses, samples, sizing
 from beam_tfrecord.plan.append import job as append_job
 from beam_tfrecord.plan.append import new_files
 from beam_tfrecord.plan.append import spec as append_spec
-from beam_tfrecord.plan.columns import Columns, lacking
+from beam_tfrecord.plan.columns import SourceColumns, lacking
 from beam_tfrecord.plan.finding import InputFiles, find
 from beam_tfrecord.plan.model import RECORD, Plan, Recipe, Remarks
 from beam_tfrecord.table.evidence import Types
@@ -65,7 +65,7 @@ class _Basis:
 
     job: Job
     source: InputTable
-    columns: Columns
+    columns: SourceColumns
     spec: Spec
     types: Types = field(default_factory=Types)
     fitted: Fitted | None = None
@@ -85,7 +85,7 @@ def _fresh(job: Job, listing: InputFiles) -> _Basis:
     if not source.columns:
         names = show_some(storage.display(one.entry.path) for one in found)
         raise DataError(f"the input has no rows{': ' * bool(names)}{names}")
-    columns = Columns.of(source)
+    columns = SourceColumns.of(source)
     basis = _Basis(job, source, columns, columns.resolve(job), warnings=[*listing.warnings])
     if not basis.spec.fitted:
         basis.fitted = Fitted()
@@ -238,7 +238,7 @@ def _plan_append(
     if not memory:
         files = new_files.sort_files(old, listing.tables, jobs.now)
     source = probe([*files.new, *listing.skipped], jobs.now.input, jobs.now.max_record_size)
-    kept = append_spec.spec_to_append(given, jobs, old, Columns.of(source))
+    kept = append_spec.spec_to_append(given, jobs, old, SourceColumns.of(source))
     append_spec.check_related(source.files, kept.spec)
     fitted = existing.fitted_in(there.output, old, kept.spec) if kept.spec.fitted else Fitted()
     append_spec.check_same_vocabularies(old, kept.spec, fitted)

@@ -18,7 +18,7 @@ from beam_tfrecord.inputs.protocol import SourceFile
 from beam_tfrecord.job.fingerprint import storable
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.append.job import SPEC_KEYS, AppendJob, differs, has_spec, stuck_settings
-from beam_tfrecord.plan.columns import Columns
+from beam_tfrecord.plan.columns import SourceColumns
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.cells import casts
 from beam_tfrecord.table.evidence import Evidence, Stored, Types
@@ -41,7 +41,7 @@ class AppendSpec(NamedTuple):
     """
 
     job: Job
-    columns: Columns
+    columns: SourceColumns
     spec: Spec
     types: Types
     only_empty: frozenset[Key]
@@ -76,9 +76,9 @@ def _unwritten(old: Manifest, spec: Spec) -> set[Key]:
     return {(s, name) for s in _SECTIONS for name in spec.section(s)} - old.written_features()
 
 
-def _columns(old: Manifest, job: Job, new: Columns) -> Columns:
+def _columns(old: Manifest, job: Job, new: SourceColumns) -> SourceColumns:
     """The stored columns. One that no record shows yet is as the new files have it."""
-    stored = Columns.from_text(old.source_schema)
+    stored = SourceColumns.from_text(old.source_schema)
     spec = stored.resolve(job)
     free = _sources_but_for(spec, _unwritten(old, spec))
     bound = {source.column for key, source in spec.sources.items() if key not in free}
@@ -88,7 +88,7 @@ def _columns(old: Manifest, job: Job, new: Columns) -> Columns:
         if name not in bound and not pa.types.is_null(new.types.get(name, pa.null()))
     }
     shapes = {name: shape for name, shape in stored.shapes.items() if name not in taken}
-    return Columns(
+    return SourceColumns(
         {**stored.types, **taken},
         stored.untyped.difference(taken) | new.untyped.intersection(taken),
         shapes | {name: shape for name, shape in new.shapes.items() if name in taken},
@@ -103,7 +103,10 @@ def _promise(kind: pa.DataType) -> Evidence:
 
 def _types(old: Manifest, spec: Spec, only_empty: frozenset[Key]) -> Types:
     """The stored types. Of a column that has had no value, only what its Arrow type promised."""
-    stored, was = inference.from_json(old.columns).stored, Columns.from_text(old.source_schema)
+    stored, was = (
+        inference.from_json(old.columns).stored,
+        SourceColumns.from_text(old.source_schema),
+    )
     free = _sources_but_for(spec, _unwritten(old, spec) | only_empty)
     promised = {key: _promise(was.types[spec.sources[key].column]) for key in stored if key in free}
     types = Types(promised, {key: one for key, one in stored.items() if key not in free})
@@ -138,7 +141,7 @@ def _asked(given: Job, stored: Job) -> Job | None:
     return stored.model_copy(update={key: getattr(given, key) for key in keys}) if keys else None
 
 
-def _agreed(asked: Job, ours: AppendSpec, new: Columns, blank: set[Key]) -> AppendSpec:
+def _agreed(asked: Job, ours: AppendSpec, new: SourceColumns, blank: set[Key]) -> AppendSpec:
     """Refuses other features than the dataset has, however the job says so."""
     try:
         spec = ours.columns.resolve(asked, is_append=True)
@@ -160,7 +163,7 @@ def _agreed(asked: Job, ours: AppendSpec, new: Columns, blank: set[Key]) -> Appe
     return ours._replace(job=asked, spec=spec) if declares else ours
 
 
-def spec_to_append(given: Job, jobs: AppendJob, old: Manifest, new: Columns) -> AppendSpec:
+def spec_to_append(given: Job, jobs: AppendJob, old: Manifest, new: SourceColumns) -> AppendSpec:
     columns = _columns(old, jobs.now, new)
     spec = columns.resolve(jobs.now, is_append=True)
     only_empty = _only_empty(old, spec)
