@@ -1,7 +1,6 @@
 """`convert`, for programs."""
 
 import functools
-import logging
 import os
 from typing import Any
 
@@ -11,12 +10,11 @@ from beam_tfrecord.dataset import commit, manifest
 from beam_tfrecord.dataset.read.reader import Dataset
 from beam_tfrecord.errors import JobError, from_os_error
 from beam_tfrecord.job.draft import Draft
+from beam_tfrecord.job.keywords import Caller
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.planner import output_of
 from beam_tfrecord.run import lifecycle, stager
 from beam_tfrecord.run.progress import Progress
-
-_LOG = logging.getLogger("beam_tfrecord")
 
 
 def _refuse_plain_values(value: Any) -> None:
@@ -66,32 +64,33 @@ def convert(
     """
     _refuse_plain_values(input)
     is_table = input is not None and not _is_paths(input)
-    with storage.run_with(pipeline.store_options(options)):
+    with storage.run_with(pipeline.store_options(options)), Caller().errors():
         draft = Draft(job if job is None or isinstance(job, Job) else Job.load(job))
-        whole = draft.update(
-            {"paths": () if is_table else input, "path": output, **settings}
-        ).finish()
-        folder = output_of(whole)
-        stage_rows = functools.partial(stager.stage_table, whole, input) if is_table else None
-        for line in backend.warnings():
-            _LOG.warning(line)
+        keys = {"paths": () if is_table else input, "path": output, **settings}
+        whole = draft.update(keys).finish()
         try:
-            with pipeline.open_driver(options, workers) as driver:
-                listener = lifecycle.Listener(Progress(), _LOG.info)
-                skipped, fingerprint = lifecycle.convert(whole, driver, listener, stage_rows)
-            stored = None if skipped == lifecycle.ONLY_BUILT else manifest.load(folder)
+            with Caller(whole).served():
+                return _convert(whole, input if is_table else None, options, workers)
         except OSError as error:
             raise from_os_error(error) from error
-        if stored is None:
-            return None
-        dataset = Dataset(folder)
+
+
+def _convert(job: Job, table: Any, options: Any, workers: int | None) -> Dataset | None:
+    folder, caller, progress = output_of(job), Caller(job), Progress()
+    stage_rows = None if table is None else functools.partial(stager.stage_table, job, table)
+    caller.log(warnings=backend.warnings())
+    listener = lifecycle.Listener(
+        progress, lambda line: caller.log([line]), lambda remarks: caller.log(*remarks)
+    )
+    with pipeline.open_driver(options, workers) as driver:
+        skipped, fingerprint = lifecycle.convert(job, driver, listener, stage_rows)
+    if skipped == lifecycle.ONLY_BUILT or not (stored := manifest.load(folder)):
+        return None
     if skipped:
-        _LOG.info("%s %s", folder, skipped)
+        caller.log([f"{folder} {skipped}"])
     elif number := stored.run_number(fingerprint):
-        for line in stored.runs[number - 1].notes:
-            _LOG.info("%s", line)
-        for line in stored.runs[number - 1].warnings:
-            _LOG.warning("%s", line)
+        run = stored.runs[number - 1]  # Its hints are text, with flags.
+        caller.log(*(progress.remarks or (run.notes, run.warnings)))
     else:
-        _LOG.warning("%s %s", folder, commit.REPLACED_SINCE)
-    return dataset
+        caller.log(warnings=[f"{folder} {commit.REPLACED_SINCE}"])
+    return Dataset(folder)

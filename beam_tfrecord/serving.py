@@ -1,13 +1,12 @@
 """Encodes a program's own rows as they come, with no dataset around them."""
 
 import fnmatch
-import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from beam_tfrecord.errors import JobError, printable, show, suggest
+from beam_tfrecord.errors import JobError, show, suggest
 from beam_tfrecord.features.build import build
 from beam_tfrecord.features.faults import Fault, good_rows
 from beam_tfrecord.features.fits.stored import Fitted
@@ -18,6 +17,7 @@ from beam_tfrecord.features.records import PORTION_BYTES, encode_rows
 from beam_tfrecord.features.selection import Columns
 from beam_tfrecord.features.spec import Spec, flatten, resolve
 from beam_tfrecord.job.feature import Feature
+from beam_tfrecord.job.keywords import Caller
 from beam_tfrecord.job.model import Csv, Input, Job
 from beam_tfrecord.table import arrays, leaves, lists, nested
 from beam_tfrecord.table.batch import Batch
@@ -179,11 +179,12 @@ class RowEncoder:
         self._defaults = _Defaults(job)
         self._specs: dict[tuple[pa.Schema, pa.StructType | None], tuple[pa.StructType, Spec]] = {}
         self._warned: set[str] = set()
+        self.caller = Caller(job, ("features", "feature_lists"))
 
     def _warn(self, line: str) -> None:
         if line not in self._warned and len(self._warned) < _MOST_WARNINGS:
             self._warned.add(line)
-            logging.getLogger("beam_tfrecord").warning("%s", printable(line))
+            self.caller.log(warnings=[line])
 
     def _with_named(self, row: pa.StructType) -> pa.StructType:
         """The type of the rows, with a field of nulls for each that the job names and they lack."""

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from beam_tfrecord.errors import show
+from beam_tfrecord.errors import Hint, Note, Setting, show
 from beam_tfrecord.job.base import KeyProblem, Model, Number, Path, Paths, Seed, Size, Text, Texts
 from beam_tfrecord.job.feature import Feature
 from beam_tfrecord.job.problems import explained
@@ -128,7 +128,8 @@ class Split(Model):
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
         if (self.fractions is None) == (self.column is None):
-            raise ValueError("give either fractions (--split train=0.8,eval=0.2) or column")
+            example = Setting(("split", "fractions"), {"train": 0.8, "eval": 0.2}, short=True)
+            raise ValueError(Note("give either fractions (", Hint.of("", [example]), ") or column"))
         for key in ("before", "rest") if self.column is None else ("key", "seed"):
             if getattr(self, key):
                 owner = "column" if self.column is None else "fractions"
@@ -214,7 +215,9 @@ class Job(Model):
     _limit_is_lifted: bool = pydantic.PrivateAttr(False)
 
     def __init__(self, **keys: Any) -> None:
-        with explained():
+        from beam_tfrecord.job.keywords import Caller  # It needs this module.
+
+        with Caller(is_job=True).errors(), explained():
             super().__init__(**keys)
 
     # Keeps pydantic from calling the above when it validates, which would lose the context.
@@ -223,9 +226,11 @@ class Job(Model):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Job":
         """Reads a job file. Relative paths in it start at its folder."""
-        from beam_tfrecord.job.draft import load_file  # It needs this module.
+        from beam_tfrecord.job.draft import load_file  # They need this module.
+        from beam_tfrecord.job.keywords import Caller
 
-        return load_file(path)
+        with Caller(is_job=True).errors():
+            return load_file(path)
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:

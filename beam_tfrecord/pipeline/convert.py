@@ -9,6 +9,7 @@ import apache_beam as beam
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import journal, run_folders
 from beam_tfrecord.errors import JobError
+from beam_tfrecord.job.keywords import CURRENT, Caller
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import reporting, runners, stages
 from beam_tfrecord.pipeline.bad_rows import HandlesBadRows
@@ -46,16 +47,21 @@ class ConvertToTFRecord(HandlesBadRows):
     def _output(self) -> str:
         return output_of(self._job)
 
+    @functools.cached_property
+    def _caller(self) -> Caller | None:
+        return Caller(self._job, is_job=True)
+
     @classmethod
     def _planned(cls, plan: Plan, ctx: RunContext | None = None) -> "ConvertToTFRecord":
         transform = cls(plan.job)
-        transform._plan, transform._ctx = plan, ctx
+        transform._plan, transform._ctx, transform._caller = plan, ctx, CURRENT.get()
         return transform
 
     def display_data(self) -> dict[str, Any]:
         return reporting.display_data(self._job)
 
     @runners.with_own_stores
+    @stages.for_its_caller
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         engine, job = self._prepare(begin.pipeline), self._tolerant(self._job)
         runners.check_paths(engine, paths_of(job))
@@ -66,8 +72,8 @@ class ConvertToTFRecord(HandlesBadRows):
             in_order = passes.for_job(job, engine.real_shuffle)
             return self._divert(stages.run(stages.begin(begin.pipeline, carried), in_order, report))
         plan = self._plan or plan_conversion(job)
-        if not self._plan:
-            plan.remarks.log()
+        if self._caller and not self._plan:
+            self._caller.log(*plan.remarks)
         if isinstance(plan, NothingToDo):
             return self._divert(begin | "UpToDate" >> beam.Create([self._output]))
         begun = stages.begin_plan(begin.pipeline, self._ctx or RunContext.of(plan.attempt), plan)

@@ -1,6 +1,8 @@
 """The driver that runs a plan as a Beam pipeline, and tells what went wrong."""
 
 import contextlib
+import dataclasses
+import pickle
 import re
 import tempfile
 import uuid
@@ -11,6 +13,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions
 
 from beam_tfrecord import errors, storage
 from beam_tfrecord.errors import Error, JobError
+from beam_tfrecord.job import keywords
 from beam_tfrecord.pipeline import runners, stages
 from beam_tfrecord.pipeline.convert import ConvertToTFRecord
 from beam_tfrecord.plan.model import Plan
@@ -72,9 +75,20 @@ class BeamDriver:
             storage.delete_tree(folder)
 
     def run(self, plan: Plan, listener: Listener) -> None:
+        with contextlib.ExitStack() as stack:
+            path = ""
+            if keywords.CURRENT.get() and not self._engine.in_process:
+                with contextlib.suppress(JobError):  # The workers can reach no folder of ours.
+                    path = storage.join(stack.enter_context(self.scratch()), "remarks")
+            self._run(plan, listener, path)
+            if path and storage.stat(path):
+                listener.progress.remarks = pickle.loads(storage.read_bytes(path))
+
+    def _run(self, plan: Plan, listener: Listener, remarks_file: str) -> None:
         pipeline, engine = self._pipeline, self._engine
         spare_cores = engine.in_process and len(plan.units) < (engine.workers or 1)
         ctx = RunContext.of(plan.attempt, listener.progress, spare_cores)
+        ctx = dataclasses.replace(ctx, remarks_file=remarks_file)
         if plan.recipe.writes:
             _ = pipeline | ConvertToTFRecord._planned(plan, ctx)
         else:

@@ -18,6 +18,7 @@ from beam_tfrecord.dataset.read import parts
 from beam_tfrecord.errors import JobError, printable, show, suggest
 from beam_tfrecord.features.infer import typed_rows
 from beam_tfrecord.job.draft import Draft
+from beam_tfrecord.job.keywords import Caller
 from beam_tfrecord.pipeline import reporting, runners, stages
 from beam_tfrecord.pipeline.bad_rows import HandlesBadRows, passed_on
 from beam_tfrecord.plan.model import Plan
@@ -26,9 +27,8 @@ from beam_tfrecord.run import distributed, passes
 from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.run.lifecycle import paths_of
 from beam_tfrecord.run.passes.base import Pass
+from beam_tfrecord.run.passes.scan import READING_KEYS
 from beam_tfrecord.table.memory.rows import Unfit
-
-_SETTINGS = ("format", "csv", "exclude", "max_record_size")
 
 
 def _scratch_for(plan: Plan, pipeline: beam.Pipeline, engine: runners.Engine) -> str:
@@ -73,14 +73,16 @@ class ReadFromTabularFiles(HandlesBadRows):
 
     def __init__(self, paths: Any, **settings: Any) -> None:
         super().__init__()
-        for key in settings.keys() - set(_SETTINGS):
-            raise JobError(f"unknown setting {show(key)}{suggest(key, _SETTINGS)}")
+        for key in settings.keys() - set(READING_KEYS):
+            raise JobError(f"unknown setting {show(key)}{suggest(key, READING_KEYS)}")
         self._job = Draft().update({"paths": paths, **settings}).finish()
+        self._caller = Caller(self._job, READING_KEYS)
 
     def display_data(self) -> dict[str, Any]:
         return reporting.display_data(self._job)
 
     @runners.with_own_stores
+    @stages.for_its_caller
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         engine = self._prepare(begin.pipeline)
         runners.check_paths(engine, paths_of(self._job))

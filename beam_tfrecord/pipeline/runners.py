@@ -17,7 +17,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.runners.runner import PipelineRunner, PipelineState, create_runner
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import Error, JobError, show, suggest
+from beam_tfrecord.errors import Error, Flag, JobError, Note, show, suggest
 from beam_tfrecord.pipeline import beam_compat, dask_cluster
 from beam_tfrecord.pipeline.engines import Engine, check_paths, engine_of, usable_cores
 from beam_tfrecord.pipeline.options import (
@@ -73,7 +73,7 @@ def prepare(pipeline: beam.Pipeline) -> Engine:
 def open_pipeline(options: PipelineOptions | None, workers: int | None) -> Iterator[beam.Pipeline]:
     """An empty pipeline on the runner that `options` name, by default Beam's local engine."""
     if workers is not None and workers < 1:
-        raise JobError(f"--workers is {workers}; it must be 1 or more")
+        raise JobError(Note(Flag("workers"), f" is {workers}; it must be 1 or more"))
     with silenced(), contextlib.ExitStack() as cleanup:
         options, chosen = _without_runner(options)
         runner = _make_runner(chosen)
@@ -137,7 +137,8 @@ def _set_workers(
     if dask and not dask.address and not dask.scheduler_file:
         dask.address = cleanup.enter_context(dask_cluster.local_cluster(workers or usable_cores()))
     elif workers is not None:
-        raise JobError(f"--workers is for this machine; {name} has its own workers and options")
+        problem = f" is for this machine; {name} has its own workers and options"
+        raise JobError(Note(Flag("workers"), problem))
 
 
 def _check_runner_options(runner: PipelineRunner, options: PipelineOptions) -> None:

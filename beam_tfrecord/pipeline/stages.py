@@ -1,5 +1,6 @@
 """A run's passes as Beam stages, around the calls of `run/distributed.py`."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import apache_beam as beam
 
 from beam_tfrecord import storage
+from beam_tfrecord.job import keywords
 from beam_tfrecord.pipeline import runners
 from beam_tfrecord.plan.model import Plan
 from beam_tfrecord.run import distributed
@@ -20,16 +22,32 @@ Report = Callable[[RunContext], Iterable[Any]]
 
 
 class Call(beam.DoFn):
-    """Calls a plain function on a worker whose storage has the pipeline's options."""
+    """Calls a plain function on a worker whose storage has the pipeline's options.
+
+    An error may leave the worker as text, so it is worded there for whoever built the stage.
+    """
 
     def __init__(self, pipeline: beam.Pipeline, function: Callable[[Any], Iterable[Any]]) -> None:
         self._function = function
+        self._caller = keywords.CURRENT.get()
         in_process = runners.prepare(pipeline).in_process
         choose = runners.launcher_storage_options if in_process else runners.storage_options
         self._options = choose(pipeline.options)
 
     def process(self, element: Any) -> Any:
-        return storage.iterate(self._options, self._function, element)
+        with self._caller.errors() if self._caller else contextlib.nullcontext():
+            yield from storage.iterate(self._options, self._function, element)
+
+
+def for_its_caller(expand: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """For a transform's `expand`. Its `_caller` words the errors, here and on its workers."""
+
+    @functools.wraps(expand)
+    def served(transform: Any, source: Any) -> Any:
+        with transform._caller.served() if transform._caller else contextlib.nullcontext():
+            return expand(transform, source)
+
+    return served
 
 
 def call(

@@ -11,6 +11,7 @@ from apache_beam.transforms.window import GlobalWindows
 from beam_tfrecord import storage
 from beam_tfrecord.errors import JobError
 from beam_tfrecord.job.draft import Draft
+from beam_tfrecord.job.keywords import Caller
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import reporting, runners, stages
 from beam_tfrecord.pipeline.bad_rows import HandlesBadRows, passed_on
@@ -55,11 +56,13 @@ class EncodeExamples(HandlesBadRows):
         super().__init__()
         self._job = Job(features=features or {}, feature_lists=feature_lists)
         self._encoder = RowEncoder(self._job)
+        self._caller = self._encoder.caller
 
     def display_data(self) -> dict[str, Any]:
         return reporting.display_data(self._job)
 
     @runners.with_own_stores
+    @stages.for_its_caller
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         self._prepare(elements.pipeline)
         encode = functools.partial(_encode, self._encoder, self._handler is not None)
@@ -118,7 +121,9 @@ class WriteToDataset(HandlesBadRows):
     ) -> None:
         super().__init__()
         keys = {"path": path, "features": features, "feature_lists": feature_lists}
-        self._job = Draft().update(keys | settings).finish()
+        with Caller().errors():
+            self._job = Draft().update(keys | settings).finish()
+        self._caller = Caller(self._job)
         if self._job.input.paths:
             raise JobError("WriteToDataset takes its rows from the pipeline, not from input.paths")
 
@@ -126,6 +131,7 @@ class WriteToDataset(HandlesBadRows):
         return reporting.display_data(self._job)
 
     @runners.with_own_stores
+    @stages.for_its_caller
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         pipeline, job, diverts = (
             elements.pipeline,

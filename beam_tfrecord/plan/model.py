@@ -1,6 +1,5 @@
 """A plan: a job cut into units, with all that workers need to know."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -83,15 +82,10 @@ class Recipe:
 
 
 class Remarks(NamedTuple):
-    """What to tell the user at once. No manifest stores it, as it says nothing of the content."""
+    """What to tell the user. No manifest stores those of a `Plan`: they are told at once."""
 
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-
-    def log(self) -> None:
-        for level, lines in ((logging.INFO, self.notes), (logging.WARNING, self.warnings)):
-            for line in lines:
-                logging.getLogger("beam_tfrecord").log(level, "%s", line)
 
 
 @dataclass(frozen=True)

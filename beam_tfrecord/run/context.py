@@ -1,12 +1,15 @@
 """What every pass of a run is given."""
 
 import contextlib
+import pickle
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
+from beam_tfrecord import storage
 from beam_tfrecord.dataset import commit
 from beam_tfrecord.dataset.manifest import STAGING
+from beam_tfrecord.plan.model import Remarks
 from beam_tfrecord.run.progress import Progress
 
 
@@ -21,10 +24,12 @@ class RunContext(commit.Attempt):
     Attributes:
         spare_cores: Whether a unit may use more than its own thread.
         followed: The progress that a driver in this process follows, if one does.
+        remarks_file: Where a driver in another process looks for `Progress.remarks`, if one does.
     """
 
     spare_cores: bool = False
     followed: Progress | None = None
+    remarks_file: str = ""
 
     @classmethod
     def of(
@@ -41,6 +46,13 @@ class RunContext(commit.Attempt):
     def folders(self) -> list[str]:
         """Where finished work may lie."""
         return [self.staging, *self.adopted]
+
+    def tell(self, remarks: Remarks) -> None:
+        """Passes them to the driver, which otherwise has only the manifest's text."""
+        self.progress.remarks = remarks
+        if self.remarks_file:
+            with contextlib.suppress(OSError):
+                storage.write_bytes(self.remarks_file, pickle.dumps(remarks))
 
     @contextlib.contextmanager
     def explaining_lost_files(self) -> Iterator[None]:

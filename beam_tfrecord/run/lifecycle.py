@@ -29,7 +29,7 @@ class Listener(NamedTuple):
 
     progress: Progress
     announce: Callable[[str], None]
-    remark: Callable[[Remarks], None] = Remarks.log
+    remark: Callable[[Remarks], None] = lambda _: None
 
 
 class Driver(Protocol):

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from beam_tfrecord.plan.model import Remarks
 from beam_tfrecord.run.limit import Standing
 
 
@@ -26,6 +27,7 @@ class Progress:
         reused: The tasks that an earlier run had finished.
         failure: The first error that a worker met.
         hopeless_after: A unit that has too many bad rows; there is no use in reading later ones.
+        remarks: The notes and warnings of the manifest, with their hints still as data.
         standings: Of the units of this pass, as far as they are read.
     """
 
@@ -37,6 +39,7 @@ class Progress:
         self.rows = 0
         self.reused = 0
         self.failure: BaseException | None = None
+        self.remarks: Remarks | None = None
         self.hopeless_after = float("inf")
         self.standings: dict[int, Standing] = {}
         self._id = uuid.uuid4().hex

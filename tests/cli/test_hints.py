@@ -1,10 +1,11 @@
-"""Every hint works when it is pasted after the command that printed it."""
+"""Every hint works when it is pasted after the command, or into the call, that gave it."""
 
 import ast
 import contextlib
 import functools
 import io
 import itertools
+import logging
 import re
 import shlex
 import shutil
@@ -19,17 +20,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-import beam_tfrecord
+import beam_tfrecord as bt
 from beam_tfrecord.cli.main import main
 from beam_tfrecord.errors import Setting
+from beam_tfrecord.run import lifecycle
 from tests import judge
 from tests.cli.hint_cases import PASTED, WITHHELD
 
-SOURCE = Path(beam_tfrecord.__file__).parent
+SOURCE = Path(bt.__file__).parent
 FLAG_MAKERS = {"Hint", "Setting", "setting", "hint", "key_hint"}
 # For a column of a type such as a union, which no CSV or Parquet file gives.
 OUT_OF_REACH = "Hint('to leave it out:', 'exclude', [*self.job.exclude, column])"
-WRITTEN_FLAG = re.compile(r"\w: +--(max-bad-rows|overwrite|append|set|feature|split)\b")
+NO_HINTS = {SOURCE / "errors.py", SOURCE / "job/model.py"}  # The latter gives an example.
+ANY_FLAG = re.compile(r"--(max-bad-rows|overwrite|append|set|feature|split)\b")
+WRITTEN_FLAG = re.compile(r"\w: +" + ANY_FLAG.pattern)
 
 
 def write(given, stem):
@@ -125,6 +129,48 @@ def test_a_pasted_hint_gives_the_right_values(name):
     assert paste(name)[0] == PASTED[name].gives
 
 
+def job_of(words):
+    with mock.patch.object(lifecycle, "convert", side_effect=SystemExit) as convert:
+        run(words)
+    return convert.call_args.args[0]
+
+
+def keywords_after(purpose, told):
+    """The longest run of keyword arguments on the hint's line."""
+    match = re.search(rf"{re.escape(purpose)}.*? (\w+=.*)", told)
+    assert match, told
+    for end in range(len(match[1]), 0, -1):
+        with contextlib.suppress(SyntaxError):
+            call = ast.parse(f"f({match[1][:end]})", mode="eval").body
+            return {each.arg: ast.literal_eval(each.value) for each in call.keywords}
+    raise AssertionError(told)
+
+
+@pytest.mark.parametrize("name", PASTED)
+def test_pasted_keywords_give_the_right_values(name, here, caplog):
+    case = PASTED[name]
+    job = job_of(prepare(case))
+    if case.first is not None:
+        shutil.copytree("out", "before")
+    try:
+        with caplog.at_level(logging.INFO, "beam_tfrecord"):
+            bt.convert(job=job)
+    except bt.Error as error:
+        told = "\n".join(error.hints)
+        keywords = keywords_after(case.hint, told)
+    else:
+        told = "\n".join(caplog.messages)
+        keywords = keywords_after(case.hint, told)
+        if case.first is None:
+            keywords["mode"] = "overwrite"
+        else:
+            shutil.rmtree("out")
+            shutil.move("before", "out")
+    assert not ANY_FLAG.search(told.replace('" --set x"', "")), told
+    bt.convert(job=job, **keywords)
+    assert values_in("out") == case.gives
+
+
 @pytest.mark.parametrize("name", WITHHELD)
 def test_a_flag_that_could_not_work_is_not_offered(name, here):
     _, told = run(prepare(WITHHELD[name]))
@@ -150,11 +196,11 @@ def test_each_hint_in_the_source_has_a_case():
         for node in ast.walk(tree):
             if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] in FLAG_MAKERS:
                 is_tried = any((path, n) in lines for n in range(node.lineno, node.end_lineno + 1))
-                is_tried |= node in constants and node.args[0].value in hints
+                is_tried |= node in constants and node.args[0].value[-15:] in hints
             elif isinstance(node, ast.Constant) and WRITTEN_FLAG.search(str(node.value)):
                 is_tried = False
             else:
                 continue
-            if not is_tried and ast.unparse(node) != OUT_OF_REACH:
+            if not is_tried and ast.unparse(node) != OUT_OF_REACH and path not in NO_HINTS:
                 untried.append(f"{path.relative_to(SOURCE)}:{node.lineno}")
     assert not untried, "add a case to hint_cases.py that pastes each of these hints"

@@ -7,6 +7,7 @@ from typing import Any
 from beam_tfrecord.dataset import commit, journal, manifest
 from beam_tfrecord.errors import DataError
 from beam_tfrecord.job.digest import digest
+from beam_tfrecord.job.keywords import Caller
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.planner import MemoryInput, NothingToDo, plan_conversion
 from beam_tfrecord.run.context import NothingLeft, RunContext
@@ -24,7 +25,7 @@ class _Planning(Pass):
 
 def _begin(job: Job, memory: MemoryInput | None = None) -> RunState:
     plan = plan_conversion(job, memory)
-    plan.remarks.log()
+    Caller(job, is_job=memory is None).log(*plan.remarks)
     if isinstance(plan, NothingToDo):
         raise NothingLeft
     return RunState.of(plan)

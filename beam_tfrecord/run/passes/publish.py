@@ -17,6 +17,7 @@ from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.pin import describe, pin
 from beam_tfrecord.job.fingerprint import storable
 from beam_tfrecord.job.model import Csv, Job
+from beam_tfrecord.plan.model import Remarks
 from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.run.passes.base import Pass
 from beam_tfrecord.run.passes.settle import RunState
@@ -71,7 +72,7 @@ def _describe_ready(declared: Job, counts: FeatureCounts) -> tuple[Infos, Infos]
     return sections
 
 
-def _contribution(state: RunState) -> Contribution:
+def _contribution(ctx: RunContext, state: RunState) -> Contribution:
     results = state.written()
     plan, recipe, receipts = state.plan, state.recipe, state.in_order()
     counts = {name: FeatureCounts() for name in splits.named_by(plan.job)}
@@ -95,13 +96,18 @@ def _contribution(state: RunState) -> Contribution:
     fitted, small_files = stored_files(recipe.spec, recipe.fitted or Fitted())
     is_declared = recipe.ready is not None and recipe.ready.feature_lists is not None
     is_sequence = plan.job.feature_lists or feature_lists or is_declared
+    remarks = Remarks(
+        (*plan.notes, *state.findings.notes, *settled.notes),
+        (*plan.warnings, *settled.warnings, *warnings),
+    )
+    ctx.tell(remarks)
     run = manifest.Run(
         version=VERSION,
         fingerprint=plan.attempt.fingerprint,
         rows=rows,
         dropped_steps=sum(result.dropped_steps for result in results),
-        notes=(*plan.notes, *state.findings.notes, *settled.notes),
-        warnings=(*plan.warnings, *settled.warnings, *warnings),
+        notes=remarks.notes,
+        warnings=remarks.warnings,
     )
     part = Manifest(
         record_type="sequence_example" if is_sequence else "example",
@@ -147,7 +153,7 @@ class CommitDataset(Pass):
     has_tasks = False
 
     def combine(self, ctx: RunContext, state: RunState, results: Sequence[Any]) -> None:
-        run = _contribution(state)
+        run = _contribution(ctx, state)
 
         def build(old: Manifest | None) -> tuple[Manifest, dict[str, Staged]]:
             _check_unchanged(run.part.inputs)

@@ -1,17 +1,17 @@
 """The last passes of a run that first only learns the types: a pinned job, or typed batches."""
 
 import json
-import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, count, printable, show
+from beam_tfrecord.errors import DataError, count, show
 from beam_tfrecord.features.faults import good_rows
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.typed_rows import rounded_columns, typed
+from beam_tfrecord.job.keywords import Caller
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.model import Recipe, Unit
 from beam_tfrecord.run import rejected_lines, rejects
@@ -24,7 +24,7 @@ from beam_tfrecord.table import arrays
 from beam_tfrecord.table.memory.rows import Unfit
 
 _RESULT = "inferred.json"
-_LOG = logging.getLogger("beam_tfrecord")
+READING_KEYS = ("paths", "format", "csv", "exclude", "max_record_size")
 
 
 class Inferred(NamedTuple):
@@ -80,10 +80,8 @@ class EmitBatches(StreamingPass):
     def tasks(self, ctx: RunContext, state: RunState) -> Tasks:
         plan, recipe = state.plan, state.recipe
         settled = inference.settle(recipe.spec, plan.recipe.types, recipe.types)
-        for line in (*plan.notes, *state.findings.notes, *settled.notes):
-            _LOG.info("%s", printable(line))
-        for line in (*plan.warnings, *settled.warnings):
-            _LOG.warning("%s", printable(line))
+        notes = (*plan.notes, *state.findings.notes, *settled.notes)
+        Caller(plan.job, READING_KEYS).log(notes, (*plan.warnings, *settled.warnings))
         return Tasks(list(zip(state.units, state.findings.first_lines, strict=True)), recipe)
 
     def work(
@@ -97,9 +95,8 @@ class EmitBatches(StreamingPass):
             for name in sorted(set(rounded_columns(batch, rows)) - warned):
                 warned.add(name)
                 where = f"{storage.display(segment.path)}, column {show(name)}"
-                _LOG.warning(
-                    "%s: numbers of 16 digits or more are rounded to float64", printable(where)
-                )
+                warning = f"{where}: numbers of 16 digits or more are rounded to float64"
+                Caller().log(warnings=[warning])
             for chunk in rejected_lines.chunks(batch, faults):
                 for line, end in chunk.records():
                     record = rejects.as_record(segment, first_lines[number] + line, **end)

@@ -1,0 +1,88 @@
+"""Each way in from Python gets hints in its own keyword arguments."""
+
+import logging
+import pickle
+
+import apache_beam as beam
+import pytest
+
+import beam_tfrecord as bt
+from tests import judge
+
+BAD = "a;b\n1;x\nn.a;y\n"
+JOB = {"csv": {"delimiter": ";"}, "features": {"a": "int64"}}
+HINTS = (
+    'to read it as missing:  csv={"delimiter": ";", "null_values": ["n.a"]}',
+    "to set such rows aside: max_bad_rows=100",
+)
+OTHER_PROCESSES = ["--runner=FnApiRunner", "--direct_running_mode=multi_processing"]
+
+
+def failure_of(build):
+    with pytest.raises(Exception) as caught, beam.Pipeline("FnApiRunner") as pipeline:
+        build(pipeline)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("options", [None, OTHER_PROCESSES])
+def test_a_workers_error_has_keywords(here, options):
+    (here / "a.csv").write_text(BAD)
+    with pytest.raises(bt.DataError) as caught:
+        bt.convert("a.csv", "out", options=options, **JOB)
+    assert caught.value.hints == HINTS
+    assert pickle.loads(pickle.dumps(caught.value)).hints == HINTS
+
+
+def test_the_command_line_has_flags_from_other_processes(cli, here):
+    (here / "a.csv").write_text(BAD)
+    ran = cli(f"convert a.csv -o out --feature a=int64 {' '.join(OTHER_PROCESSES)}", status=1)
+    assert ran.err.endswith("  to set such rows aside: --max-bad-rows 100\n")
+
+
+@pytest.mark.parametrize("options", [None, OTHER_PROCESSES])
+def test_a_workers_warning_has_keywords_and_the_manifest_flags(here, caplog, options):
+    (here / "a.csv").write_text("a\n0.5\n16777217\n")
+    bt.convert("a.csv", "out", options=options)
+    assert caplog.messages[-1].endswith('digits: features={"*": {}, "a": {"raw": "float64"}}')
+    stored = judge.manifest("out")["runs"][0]["warnings"]
+    assert stored[0].endswith("""digits: --feature 'a={"raw": "float64"}'""")
+
+
+def test_a_transform_of_a_job_has_the_keywords_of_a_job(here):
+    (here / "a.csv").write_text(BAD)
+    job = bt.Job(input="a.csv", output="out", features={"a": "int64"})
+    source = f'input={{"paths": ["{here}/a.csv"], "csv": {{"null_values": ["n.a"]}}}}'
+    assert source in failure_of(lambda p: p | bt.ConvertToTFRecord(job))
+    bt.convert("a.csv", "out")
+    output = f'output={{"path": "{here}/out", "mode": "overwrite"}}'
+    assert output in failure_of(lambda p: p | bt.ConvertToTFRecord(job))
+
+
+def test_writing_rows_has_its_own_keywords(here):
+    write = bt.WriteToDataset("out", features={"a": "int64"})
+    told = failure_of(lambda p: p | beam.Create([{"a": "1"}, {"a": "x"}]) | write)
+    assert "to set such rows aside: max_bad_rows=100" in told
+
+
+def test_reading_files_offers_only_the_keywords_that_it_takes(here, caplog):
+    (here / "a.csv").write_text("a,b\n" + "1,x\n" * 200 + "n.a,y\n")
+    with caplog.at_level(logging.WARNING), beam.Pipeline("FnApiRunner") as pipeline:
+        _ = pipeline | bt.ReadFromTabularFiles("a.csv")
+    assert caplog.messages[-1].endswith('to read that as missing: csv={"null_values": ["n.a"]}')
+
+
+def test_encoding_rows_keeps_the_other_features():
+    encode = bt.EncodeExamples({"a": {"hash_buckets": 4}, "b": "int64"})
+    told = failure_of(lambda p: p | beam.Create([{"a": 1.0, "b": 1}]) | encode)
+    assert 'features={"a": {"hash_buckets": 4, "type": "int64"}, "b": {"type": "int64"}}' in told
+
+
+def test_a_message_names_arguments_as_python_does(here):
+    (here / "a.csv").write_text(BAD)
+    with pytest.raises(bt.JobError, match=r"^workers is 0"):
+        bt.convert("a.csv", "out", workers=0)
+    example = '(split={"fractions": {"train": 0.8, "eval": 0.2}})'
+    for call in (lambda: bt.Job(split={}), lambda: bt.convert("a.csv", "out", split={})):
+        with pytest.raises(bt.JobError) as caught:
+            call()
+        assert caught.value.message == f"split: give either fractions {example} or column"
