@@ -64,7 +64,7 @@ class Presence(_Model):
     max_values: int
 
 
-class Split(_Model):
+class ListedSplit(_Model):
     records: int
     features: dict[str, Presence]
     feature_lists: dict[str, Presence] = {}
@@ -77,7 +77,7 @@ class Rows(_Model):
     rejected: int
 
 
-class Input(_Model):
+class ListedInput(_Model):
     path: str
     bytes: int
     stamp: str
@@ -104,9 +104,9 @@ class Manifest(_Model):
     features: dict[str, FeatureInfo]
     feature_lists: dict[str, FeatureInfo] = {}
     rows: Rows
-    splits: dict[str, Split]
+    splits: dict[str, ListedSplit]
     files: tuple[File, ...] = ()  # Everything but shards: indexes, rejected rows, vocabularies.
-    inputs: tuple[Input, ...] = ()
+    inputs: tuple[ListedInput, ...] = ()
     job: dict[str, Any] = {}  # With everything that was detected.
     request: dict[str, Any] = {}  # The job as it was given.
     source_schema: str = ""  # The source columns: an Arrow IPC schema in base64.

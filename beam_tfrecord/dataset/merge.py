@@ -116,15 +116,15 @@ def _file(made: Made) -> dict[str, Any]:
 
 
 def _split(
-    whole: Manifest, old: manifest.Split | None, new: FeatureCounts, shards: list[Shard]
-) -> manifest.Split:
+    whole: Manifest, old: manifest.ListedSplit | None, new: FeatureCounts, shards: list[Shard]
+) -> manifest.ListedSplit:
     counts = (
         FeatureCounts.of_manifest(old.records, old.features, old.feature_lists)
         if old
         else FeatureCounts()
     )
     counts.merge(new)
-    return manifest.Split(
+    return manifest.ListedSplit(
         records=counts.records,
         features=counts.presence(whole.features),
         feature_lists=counts.presence(whole.feature_lists, of_lists=True),

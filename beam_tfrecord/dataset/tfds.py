@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from beam_tfrecord.dataset.manifest import Manifest, Split
+from beam_tfrecord.dataset.manifest import ListedSplit, Manifest
 from beam_tfrecord.errors import Hint, JobError, show
 from beam_tfrecord.features.description import FeatureInfo
 
@@ -50,7 +50,7 @@ def _tensor(info: FeatureInfo, is_optional: bool) -> dict[str, Any]:
     return {"pythonClassName": f"{_CLASSES}.tensor_feature.Tensor", "tensor": tensor}
 
 
-def _split(name: str, split: Split) -> dict[str, Any]:
+def _split(name: str, split: ListedSplit) -> dict[str, Any]:
     return {
         "name": name,
         "numBytes": str(sum(shard.bytes for shard in split.shards)),

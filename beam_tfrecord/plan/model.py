@@ -101,7 +101,7 @@ class Plan:
     job: Job
     recipe: Recipe
     units: tuple[Unit, ...]
-    inputs: tuple[manifest.Input, ...]
+    inputs: tuple[manifest.ListedInput, ...]
     request: dict[str, Any]
     schema: str
     estimated_bytes: int

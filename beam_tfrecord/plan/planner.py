@@ -144,7 +144,7 @@ def _plan(basis: _Basis, attempt: Attempt, run: int, writes: bool) -> Plan:
     if job.output.shuffle_seed and not job.output.shuffle:
         basis.warnings.append("shuffle_seed is given, but shuffle is not, so nothing is shuffled")
     inputs = tuple(
-        manifest.Input(
+        manifest.ListedInput(
             path=file.entry.path,
             bytes=file.entry.size,
             stamp=file.entry.stamp,

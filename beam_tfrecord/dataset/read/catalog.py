@@ -57,7 +57,7 @@ def name_fields(
 
 
 def _split(
-    fields: Sequence[Field], listed: manifests.Split, files: Sequence[RecordFile]
+    fields: Sequence[Field], listed: manifests.ListedSplit, files: Sequence[RecordFile]
 ) -> SplitContents:
     kept, presence = [], {}
     for field in fields:
@@ -107,7 +107,7 @@ def _scan(files: Sequence[RecordFile]) -> Contents:
     fields = name_fields(
         _describe(surveyor.features, is_list=False), _describe(surveyor.feature_lists, is_list=True)
     )
-    listed = manifests.Split(
+    listed = manifests.ListedSplit(
         records=surveyor.records,
         features=_presence(surveyor.feature_counts()),
         feature_lists=_presence(surveyor.list_counts()),

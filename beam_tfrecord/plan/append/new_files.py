@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from beam_tfrecord import storage
-from beam_tfrecord.dataset.manifest import Input, Manifest
+from beam_tfrecord.dataset.manifest import ListedInput, Manifest
 from beam_tfrecord.errors import DataError, JobError, count, show_some
 from beam_tfrecord.inputs.protocol import Found
 from beam_tfrecord.job.model import Job
@@ -18,7 +18,7 @@ from beam_tfrecord.storage.scope import ThreadPool
 _REMOTE_THREADS = 32
 
 Parts = tuple[str, ...]
-Pairs = list[tuple[Input, Found]]
+Pairs = list[tuple[ListedInput, Found]]
 
 
 class Sorted(NamedTuple):
@@ -65,13 +65,13 @@ class _Places:
         return listed[-len(place) :] == place and not (above and _is_hive(above[-1]))
 
 
-def _is_there(listed: Input) -> bool:
+def _is_there(listed: ListedInput) -> bool:
     with contextlib.suppress(OSError):  # A mount or a bucket that is out of reach has gone too.
         return storage.stat(listed.path) == (listed.path, listed.bytes, listed.stamp)
     return False
 
 
-def _gone(listed: Sequence[Input]) -> list[Input]:
+def _gone(listed: Sequence[ListedInput]) -> list[ListedInput]:
     with ThreadPool(_REMOTE_THREADS) as pool:
         each = pool.map if any(storage.is_remote(one.path) for one in listed) else map
         return [
@@ -79,7 +79,9 @@ def _gone(listed: Sequence[Input]) -> list[Input]:
         ]
 
 
-def _pair(listed: Iterable[Input], found: Sequence[Found], places: _Places, stamps: bool) -> Pairs:
+def _pair(
+    listed: Iterable[ListedInput], found: Sequence[Found], places: _Places, stamps: bool
+) -> Pairs:
     """Files of one place and size, and perhaps stamp, one to one; the most alike paths first."""
     left = {_parts(one.path): one for one in listed}
     waiting = {_parts(one.entry.path): one for one in found}
@@ -160,7 +162,8 @@ class _Comparison:
 
     def _rewritten_folders(self, new: Sequence[Found]) -> list[str]:
         """The Hive folders that have lost files and gained others."""
-        absent: dict[Parts, list[Input]] = collections.defaultdict(list)  # By each end of a folder.
+        # By each end of a folder.
+        absent: dict[Parts, list[ListedInput]] = collections.defaultdict(list)
         for was in self._absent if any("=" in one.entry.path for one in new) else ():
             parts = _parts(was.path)
             for start in range(len(parts) - 1):
@@ -232,7 +235,7 @@ def sort_files(old: Manifest, found: Sequence[Found], job: Job) -> Sorted:
     return Sorted(comparison.new, moved, notes, comparison.doubts())
 
 
-def left_out(old: Manifest, found: Sequence[Found], job: Job) -> list[Input]:
+def left_out(old: Manifest, found: Sequence[Found], job: Job) -> list[ListedInput]:
     """The listed files that this input does not have, not even changed or in another folder."""
     listed, present = {one.path for one in old.inputs}, {one.entry.path for one in found}
     absent = [one for one in old.inputs if one.path not in present]

@@ -7,7 +7,7 @@ from typing import Any
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import commit, manifest
 from beam_tfrecord.dataset.counts import FeatureCounts
-from beam_tfrecord.dataset.manifest import Input, Manifest, Rows
+from beam_tfrecord.dataset.manifest import ListedInput, Manifest, Rows
 from beam_tfrecord.dataset.merge import Contribution, complete
 from beam_tfrecord.errors import DataError, count, show, show_some
 from beam_tfrecord.features import splits
@@ -31,7 +31,7 @@ _WORTH_A_LISTING = 20
 Infos = dict[str, FeatureInfo]
 
 
-def _inputs_of(state: RunState) -> tuple[manifest.Input, ...]:
+def _inputs_of(state: RunState) -> tuple[manifest.ListedInput, ...]:
     revised = state.findings.detected
     return tuple(
         entry.model_copy(update={"detected": revised[entry.path]})
@@ -128,7 +128,7 @@ def _contribution(ctx: RunContext, state: RunState) -> Contribution:
     return Contribution(part, counts, state.made, small_files, plan.addition)
 
 
-def _changed(folder: str, own: Sequence[Input]) -> list[str]:
+def _changed(folder: str, own: Sequence[ListedInput]) -> list[str]:
     if len(own) >= _WORTH_A_LISTING:
         now = set(storage.list_files(folder, recursive=False))
     else:
@@ -136,7 +136,7 @@ def _changed(folder: str, own: Sequence[Input]) -> list[str]:
     return [entry.path for entry in own if (entry.path, entry.bytes, entry.stamp) not in now]
 
 
-def _check_unchanged(inputs: Sequence[Input]) -> None:
+def _check_unchanged(inputs: Sequence[ListedInput]) -> None:
     by_folder = collections.defaultdict(list)
     for entry in inputs:
         by_folder[storage.parent(entry.path)].append(entry)
