@@ -9,6 +9,7 @@ import pyarrow as pa
 from beam_tfrecord.dataset import commit, journal, run_folders
 from beam_tfrecord.dataset.lock import locked
 from beam_tfrecord.errors import DataError, JobError
+from beam_tfrecord.features.ops.base import ops_of
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.model import Plan, Remarks
 from beam_tfrecord.plan.planner import (
@@ -55,7 +56,7 @@ class Ended(NamedTuple):
 
 def paths_of(job: Job) -> list[str]:
     """The paths that workers must reach."""
-    roots = [feature.read_file.root for feature in job.all_features() if feature.read_file]
+    roots = [path for each in job.all_features() for op in ops_of(each) for path in op.folders]
     inputs = [path for paths in job.input.paths_by_split().values() for path in paths]
     return [*inputs, *filter(None, [job.output.path, *roots])]
 
