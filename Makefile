@@ -29,8 +29,10 @@ FAKE_GCS := $(if $(shell command -v go),$(GO_TOOLS)/fake-gcs-server)
 $(GO_TOOLS)/fake-gcs-server:
 	GOBIN='$(CURDIR)/$(@D)' go install github.com/fsouza/fake-gcs-server@v1.56.1
 
+# Files go in the order of the tree: by size, the few long tests would come last, on one core.
 test: $(DEV) $(FAKE_GCS)
-	PATH='$(CURDIR)/$(GO_TOOLS)':"$$PATH" $(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile
+	PATH='$(CURDIR)/$(GO_TOOLS)':"$$PATH" $(BIN)/python -m pytest --quiet --numprocesses 2 \
+		--dist loadfile --no-loadscope-reorder
 
 test-fast: $(DEV)
 	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist worksteal -m 'not slow'

@@ -12,7 +12,6 @@ PACKAGE = Path(beam_tfrecord.__file__).parent
 MODULES = [path for path in PACKAGE.rglob("*.py") if path.name != "__init__.py"]
 
 
-@pytest.mark.xfail(reason="some folders are still being reshaped")
 def test_no_folder_has_more_than_15_modules():
     sizes = collections.Counter(str(path.parent.relative_to(PACKAGE)) for path in MODULES)
     assert {folder: size for folder, size in sizes.items() if size > 15} == {}

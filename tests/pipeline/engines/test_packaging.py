@@ -78,13 +78,8 @@ def run_job(table, expected, tmp_path):
     return run
 
 
-def test_the_wheel(from_wheel, run_job):
+def test_the_wheel_that_is_built_from_the_sdist(from_wheel, run_job):
     assert SLOW not in run_job(from_wheel)
-
-
-def test_the_sdist(dist, run_job, tmp_path):
-    (sdist,) = dist.glob("*.tar.gz")
-    assert SLOW not in run_job(install(sdist, tmp_path / "site"))
 
 
 def test_a_git_url(source, run_job, tmp_path):
