@@ -117,7 +117,7 @@ PASTED = {
     "one cell": Case("a\n" + "x\n" * 9 + "y,z\n", "to read each line as one cell", {"a": "x," * 9 + "y,z"}, flags="--set input.csv.header=true"),
     "long row": Case(f"a,b\n1,{'x' * 200}\n", "to allow longer rows", {"a": "1", "b": "x" * 200}, job="max_record_size: 100"),
     "western guess": Case("a,b\n1,Plzeò\n".encode("cp1252"), "name the encoding, as in", {"a": "1", "b": "Plzeň"}),
-    "not western": Case("a,b\n1,Москва\n2,Самара\n".encode("cp1251"), 'if it says "Москва Самара"', {"a": "1,2", "b": "Москва,Самара"}),
+    "not western": Case("a,b\n1,東京、\n2,大阪\n".encode("cp932"), 'if it says "東京、"', {"a": "1,2", "b": "東京、,大阪"}),
     "not utf-8": Case("a,b\n1,Köln\n".encode("cp1252"), "to name another encoding", {"a": "1", "b": "Köln"}, job="input: {csv: {encoding: utf-8}}"),
     # How values are spelled
     "decimal point": Case(UNCLEAR_MARK, "if the decimal mark is a point", {"a": "1.234", "b": "x"}),

@@ -202,7 +202,7 @@ CASES = {
     "error-open-quote": refused('a,b\n1,x\n2,"y\n3,z\n'),
     "error-date-order": refused("day,n\n01/02/2024,1\n03/04/2024,2\n"),
     "error-decimal-mark": refused("a;b\n1.234;x\n2.345;y\n"),
-    "error-encoding": refused("город,n\nМосква,1\nСамара,2\n".encode("cp1251")),
+    "error-encoding": refused("city,n\n東京、大阪,1\n京都,2\n".encode("cp932")),
     "error-too-many-bad-rows": refused("a\n1\nx\ny\n", "--feature a=int64 --max-bad-rows 1"),
     "error-record-size": refused(f"a,b\n1,{'x' * 300}\n", "--set max_record_size=100"),
     "error-no-rows": refused("a,b\n"),

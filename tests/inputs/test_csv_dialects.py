@@ -151,14 +151,17 @@ def test_a_totals_row_is_pointed_out(write):
 
 
 @pytest.mark.parametrize(
-    ("word", "encoding"),
-    [("北京市", "gb18030"), ("表ソフト", "cp932"), ("서울", "cp949"), ("Москва", "cp1251")],
+    ("word", "encoding"), [("丂北京", "gb18030"), ("東京、表", "cp932"), ("Ѓорче", "cp1251")]
 )
-def test_other_encodings_are_named_and_never_garbled(write, word, encoding):
+def test_text_that_cannot_be_windows_1252_stops_with_its_encoding_among_the_hints(
+    write, word, encoding
+):
     path = write(f"n|city\n1|{word}\n2|{word}\n".encode(encoding))
     with pytest.raises(DataError, match="name its encoding") as error:
         probe(path)
-    assert any(pasted(hint) == {"encoding": encoding} for hint in error.value.hints)
+    assert any(
+        word in hint and pasted(hint) == {"encoding": encoding} for hint in error.value.hints
+    )
     assert read(path, parts=3, encoding=encoding).rows == [["1", word], ["2", word]]
 
 

@@ -1,43 +1,75 @@
-"""Works out the encoding of a file: a UTF, or else Windows-1252.
-
-`charset_normalizer` only suggests others. It judges prose, and on tables every threshold either
-passes Russian or Chinese cells as Windows-1252 or refuses prices and French; it also mistakes the
-byte order of short UTF-16 cells.
-"""
+"""Asks `charset_normalizer` for the encoding of a file: a UTF, or else Windows-1252."""
 
 import codecs
 import functools
+import math
 import re
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, Hint, JobError, Note, show
+from beam_tfrecord.inputs.csv.twin import LINE_END
+from beam_tfrecord.inputs.protocol import HEAD_BYTES
 
 UTF8 = "utf-8"
 WESTERN = "cp1252"
 
-_UTFS = (UTF8, "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-_USUAL = ("gb18030", "cp932", "cp949", "cp1251", "big5", "cp1250", "mac_roman", "cp850", WESTERN)
-_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][A-Za-z\x80-\xff]*+")
-# What Western text hardly has: unassigned or rare signs, a capital with a caron or the like inside
-# a word, a long run of accents, or a word of two different accents alone.
-_NOT_WESTERN = re.compile(
-    rb"[\x81-\x83\x86-\x88\x8b\x8d\x8f\x90\x98\x9b\x9d]|[a-z][\x8a\x8c\x8e\x9f]"
-    rb"|[\xa1-\xff]{4}|^(?!(.)\1+$)[\xa1-\xff]{2,}$|[\xc0-\xff]{3}",
-)
+_DETECTED = [UTF8, "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", WESTERN]
+_USUAL = ("gb18030", "cp932", "cp949", "big5", "cp1251", "cp1250", "mac_roman", "cp850")
+_ASCII = bytes(range(128))
+
+
+def _detect(sample: bytes) -> dict[str, bool]:
+    """The encodings that make a table of `sample`, best first, and whether a mark names each."""
+    import charset_normalizer  # Slow to import, and not needed for UTF-8.
+
+    # Its measure of mess is made for prose: good Western columns score worse than garbled Russian.
+    # So the measure only ranks, with no threshold.
+    matches = charset_normalizer.from_bytes(
+        sample, threshold=math.inf, cp_isolation=_DETECTED, preemptive_behaviour=False
+    )
+    # Nearly any few bytes are Chinese in UTF-16, but with no line end or delimiter.
+    tables = [match for match in matches if match.bom or set(str(match)) & set("\r\n,;\t|")]
+    return {codecs.lookup(match.encoding).name: match.bom for match in tables}
 
 
 def from_start(head: bytes, pinned: str | None) -> str | None:
-    """The encoding that a byte order mark, the job or the zero bytes of UTF-16 give."""
-    if marked := next((name for name in _UTFS if head.startswith("\ufeff".encode(name))), None):
-        return marked
-    if pinned not in (None, "utf-16", "utf-32"):
-        return UTF8 if pinned == "utf-8-sig" else pinned
-    even, odd = head[0:4096:2].count(0), head[1:4096:2].count(0)
-    order = "le" if odd >= even else "be"
-    if pinned:
-        return f"{pinned}-{order}"
-    mostly_zeros = max(even, odd) > max(1, min(len(head), 4096) / 8, 8 * min(even, odd))
-    return f"utf-16-{order}" if mostly_zeros else None
+    """The encoding that a byte order mark, the job or a first line in UTF-16 or UTF-32 gives."""
+    if head.startswith(codecs.BOM_UTF8):
+        return UTF8
+    line = head[: end.end()] if (end := LINE_END.search(head)) else head
+    # The library refuses a sample that ends inside a character, or between two surrogates.
+    cuts = (cut for cut in range(len(line), len(head)) if cut % 4 == 0)
+    sample = head[: next((cut for cut in cuts if max(head[cut - 2 : cut]) < 0xD8), None)]
+    found = {} if b"\0" not in sample and is_valid(line, UTF8) else _detect(sample)
+    best = next(iter(found), UTF8)
+    if best not in (UTF8, WESTERN) and (found[best] or best.startswith(pinned or "")):
+        pinned = best
+    if pinned in ("utf-16", "utf-32"):
+        return f"{pinned}-{'be' if head.startswith((codecs.BOM_BE, codecs.BOM_UTF32_BE)) else 'le'}"
+    return UTF8 if pinned == "utf-8-sig" else pinned
+
+
+def guess(text: bytes, path: str) -> tuple[str, tuple[str, ...]]:
+    """UTF-8 or Windows-1252, by the first line that is not ASCII, and a note on a guess."""
+    rest = text.lstrip(_ASCII)
+    line = LINE_END.split(rest, 1)[0]
+    if is_valid(line, UTF8):
+        return UTF8, ()
+    first = len(text) - len(rest)
+    sample = text[max(0, first - 512) : first + HEAD_BYTES]
+    if WESTERN not in _detect(sample):
+        names = (*_USUAL, WESTERN, UTF8)
+        readings = {name: show(line.decode(name, "replace")[:24]) for name in names}
+        raise DataError(
+            f"{storage.display(path)}: the text is neither UTF-8 nor Windows-1252; "
+            "name its encoding",
+            *(Hint(f"if it says {s}:", "input.csv.encoding", name) for name, s in readings.items()),
+        )
+    # The word with the most accents is the likeliest to show a wrong guess.
+    words = re.findall(rb"[A-Za-z\x80-\xff]+", sample)
+    example = show(max(words, key=lambda word: len(word.translate(None, _ASCII))).decode(WESTERN))
+    hint = Hint("if that is wrong, name the encoding, as in", "input.csv.encoding", "cp1250")
+    return WESTERN, (Note(f"not UTF-8, so read as Windows-1252, which gives {example}; ", hint),)
 
 
 @functools.cache
@@ -50,7 +82,7 @@ def scans_as_is(encoding: str) -> bool:
         characters = [decoder("replace").decode(bytes([byte])) for byte in range(256)]
     except UnicodeError:
         raise JobError(f"input.csv.encoding: {show(encoding)} is not for files") from None
-    return all(characters) and "".join(characters[:128]) == bytes(range(128)).decode()
+    return all(characters) and "".join(characters[:128]) == _ASCII.decode()
 
 
 def is_valid(data: bytes, encoding: str) -> bool:
@@ -59,46 +91,3 @@ def is_valid(data: bytes, encoding: str) -> bool:
     except UnicodeError:
         return False
     return True
-
-
-def evidence(text: bytes) -> list[bytes]:
-    """The words of `text` that are not ASCII."""
-    lines = () if text.isascii() else text.splitlines()
-    return [word for line in lines if not line.isascii() for word in _WORD.findall(line)]
-
-
-def guess(words: list[bytes], path: str) -> tuple[str, tuple[str, ...]]:
-    """UTF-8 or Windows-1252 for a file with these non-ASCII words, and a note on a guess."""
-    invalid = [word for word in words if not is_valid(word, UTF8)]
-    # Other encodings are valid UTF-8 only by chance, in a short word here and there.
-    if 4 * len(invalid) <= 3 * len(words):
-        return UTF8, ()
-    foreign = [word for word in invalid if _NOT_WESTERN.search(word)]
-    if 5 * len(foreign) > len(invalid):
-        raise _unknown(foreign, path)
-    example = show(invalid[0].decode(WESTERN, "replace"))
-    hint = Hint("if that is wrong, name the encoding, as in", "input.csv.encoding", "cp1250")
-    return WESTERN, (Note(f"not UTF-8, so read as Windows-1252, which gives {example}; ", hint),)
-
-
-def _unknown(words: list[bytes], path: str) -> DataError:
-    import charset_normalizer  # Slow to import, and seldom needed.
-
-    words = list(dict.fromkeys(words))[:500]
-    likely = [match.encoding for match in charset_normalizer.from_bytes(b" ".join(words))]
-    names = dict.fromkeys(codecs.lookup(name).name for name in (*likely[:1], *_USUAL))
-    # A word can end within a character, where the last byte of that is an ASCII sign.
-    readings = {
-        name: b" ".join(words[:3]).decode(name, "replace")[:24]
-        for name in names
-        if not name.startswith("utf") and 2 * sum(is_valid(w, name) for w in words) >= len(words)
-    }
-    hints = [
-        Hint(f"if it says {show(text)}:", "input.csv.encoding", name)
-        for name, text in readings.items()
-        if "\ufffd" not in text or not scans_as_is(name)
-    ]
-    return DataError(
-        f"{storage.display(path)}: the text is neither UTF-8 nor Windows-1252; name its encoding",
-        *hints,
-    )

@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
+from itertools import filterfalse
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import Note
@@ -13,7 +14,6 @@ from beam_tfrecord.inputs.csv.scan import SyntaxFit, beats
 from beam_tfrecord.inputs.protocol import Reconciled, Segment
 
 _BLOCK_BYTES = 1 << 22
-_ENOUGH_WORDS = 10_000
 
 
 def reconcile(segments: Sequence[Segment], reports: Sequence[CsvReport | None]) -> Reconciled:
@@ -81,7 +81,9 @@ def _start_over(
     settled = dataclasses.replace(dialect, syntax=syntax, rivals=(), encoding_open=False)
     notes = tuple(f"detected further down: {trait}" for trait in new_traits)
     if dialect.encoding_open:
-        name, guessed = encoding.guess(_words(whole, settled), whole.path)
+        walk = blocks.BlockWalk(whole, settled, _BLOCK_BYTES)
+        texts = (bytes(block.text[: block.records.size_bytes]) for block in walk)
+        name, guessed = encoding.guess(next(filterfalse(bytes.isascii, texts), b""), whole.path)
         settled, notes = dataclasses.replace(settled, encoding=name), notes + guessed
     settled = dataclasses.replace(settled, late_notes=notes)
     # If only a doubt was laid to rest, what was read to its end stands.
@@ -112,12 +114,3 @@ def _best_syntax(whole: Segment, dialect: Dialect) -> Syntax:
             if finishes and fit.faults < fewest and beats(rival, fit, dialect.syntax, held):
                 best, fewest = rival, fit.faults
     return best
-
-
-def _words(whole: Segment, dialect: Dialect) -> list[bytes]:
-    words: list[bytes] = []
-    for block in blocks.BlockWalk(whole, dialect, _BLOCK_BYTES // 16):
-        words += encoding.evidence(bytes(block.text[: block.records.size_bytes]))
-        if len(words) >= _ENOUGH_WORDS:
-            break
-    return words

@@ -157,10 +157,8 @@ def _encoding(head: Head, path: str) -> tuple[str, bool, list[str]]:
     text = head.text[: 4 * HEAD_BYTES]
     if not head.final or len(text) < len(head.text):
         text = text.rstrip(bytes(range(128, 256)))  # The last character may be cut.
-    if encoding.is_valid(text, encoding.UTF8):
-        return encoding.UTF8, text.isascii(), []
-    name, notes = encoding.guess(encoding.evidence(text), path)
-    return name, False, list(notes)
+    name, notes = encoding.guess(text, path)
+    return name, text.isascii(), list(notes)
 
 
 class _Top(NamedTuple):
