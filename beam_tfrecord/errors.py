@@ -91,7 +91,7 @@ class BadRow(NamedTuple):
         file: As it is shown. None for rows from memory, and until `rejects.located`.
         line: Until then it counts from 0 at the start of the segment. None if there is no order.
         row: Its text, its cells by name, or the element that a program gave.
-        counts_lines: Whether `line` counts lines of text, and not rows.
+        place: What `line` counts: `line` in text, else `row`.
     """
 
     file: str | None
@@ -100,13 +100,13 @@ class BadRow(NamedTuple):
     reason: str
     hints: tuple[str, ...] = ()
     row: Any = None
-    counts_lines: bool = False
+    place: str = "row"
 
     def message(self) -> str:
         """Where it is, and what is wrong with it."""
         where = [self.file] if self.file else []
         if self.line is not None:
-            where.append(f"{'line' if self.counts_lines else 'row'} {self.line}")
+            where.append(f"{self.place} {self.line}")
         if self.column is not None:
             where.append(f"column {show(self.column)}")
         return f"{', '.join(where)}: {self.reason}" if where else self.reason

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from beam_tfrecord.errors import JobError, show, suggest
+from beam_tfrecord.errors import BadRow, JobError, show, suggest
 from beam_tfrecord.features.build import build
 from beam_tfrecord.features.faults import Fault, good_rows
 from beam_tfrecord.features.fits.stored import Fitted
@@ -31,12 +31,12 @@ from beam_tfrecord.table.sources import Wanted, is_glob, packed_entries, with_pa
 _MOST_WARNINGS = 20
 _NOTHING = "\x1fnothing"
 
-Encoded = tuple[list[bytes], list[rows.Unfit]]
+Encoded = tuple[list[bytes], list[BadRow]]
 
 
 class _Bad(NamedTuple):
     place: int
-    reason: str
+    row: BadRow
     spelling: Hashable
 
 
@@ -237,9 +237,12 @@ class RowEncoder:
             first = {row: fault for fault in reversed(faults) for row in fault.rows.tolist()}
             places = batch.lines()
             bad = [
-                _Bad(int(places[row]), f"{where}{fault.explain(row)}", _spelt(batch, fault, row))
+                _Bad(
+                    int(places[row]),
+                    BadRow(None, None, fault.column or None, fault.explain(row)),
+                    _spelt(batch, fault, row),
+                )
                 for row, fault in sorted(first.items(), key=lambda pair: pair[0])
-                for where in [f"column {show(fault.column)}: " if fault.column else ""]
             ]
             yield records.of(good_rows(batch.rows, faults)).payloads().to_pylist(), bad
 
@@ -257,7 +260,7 @@ class RowEncoder:
         for group in rows.grouped(bad, kind):
             places = [one.place for one in group]
             if len(group) == len(own.batch):
-                yield [], [rows.Unfit(own.element(one.place), one.reason) for one in group]
+                yield [], [one.row._replace(row=own.element(one.place)) for one in group]
                 continue
             if own.elements:
                 elements = [own.elements[place] for place in places]
@@ -270,7 +273,7 @@ class RowEncoder:
     ) -> Iterator[Encoded]:
         for item in items:
             if isinstance(item, rows.Refused):
-                yield [], [item.as_unfit()]
+                yield [], [item.as_bad_row()]
                 continue
             for records, bad in self._attempt(item, known) if len(item.batch) else ():
                 yield records, []

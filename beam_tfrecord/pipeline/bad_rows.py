@@ -5,24 +5,23 @@ from typing import Any, Self
 
 import apache_beam as beam
 
-from beam_tfrecord.errors import DataError, JobError
+from beam_tfrecord.errors import BadRow, DataError, JobError
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import runners
-from beam_tfrecord.table.memory.rows import Unfit
 
 _TAG = "bad_rows"
 
 
-def passed_on(unfit: Unfit, diverts: bool) -> Unfit:
+def passed_on(bad: BadRow, diverts: bool) -> BadRow:
     """A bad row that may go among the good elements, since a handler will get it."""
     if not diverts:
-        raise DataError(unfit.reason, "to set such rows aside, use with_error_handler")
-    return unfit
+        raise DataError(bad.message(), "to set such rows aside, use with_error_handler")
+    return bad
 
 
 def _route(element: Any) -> Iterator[Any]:
-    if isinstance(element, Unfit):
-        yield beam.pvalue.TaggedOutput(_TAG, (element.element, (DataError, element.reason, [])))
+    if isinstance(element, BadRow):
+        yield beam.pvalue.TaggedOutput(_TAG, (element.row, (DataError, element.message(), [])))
     else:
         yield element
 

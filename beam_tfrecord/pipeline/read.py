@@ -15,7 +15,7 @@ from apache_beam.transforms.display import DisplayDataItem
 
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.read import parts
-from beam_tfrecord.errors import JobError, printable, show, suggest
+from beam_tfrecord.errors import BadRow, JobError, printable, show, suggest
 from beam_tfrecord.features.infer import typed_rows
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.keywords import Caller
@@ -28,7 +28,6 @@ from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.run.lifecycle import paths_of
 from beam_tfrecord.run.passes.base import Pass
 from beam_tfrecord.run.passes.scan import READING_KEYS
-from beam_tfrecord.table.memory.rows import Unfit
 
 
 def _scratch_for(plan: Plan, pipeline: beam.Pipeline, engine: runners.Engine) -> str:
@@ -44,7 +43,7 @@ def _scratch_for(plan: Plan, pipeline: beam.Pipeline, engine: runners.Engine) ->
 
 def _read_rows(
     emit: Pass, diverts: bool, cleans: bool, group: tuple[int, Any]
-) -> Iterator[pa.RecordBatch | Unfit]:
+) -> Iterator[pa.RecordBatch | BadRow]:
     for task in group[1]:
         if not isinstance(task, distributed.Task):
             if cleans and task.ctx.staging:
@@ -52,7 +51,7 @@ def _read_rows(
             continue
         reporting.report_sources(segment.path for segment in task.value[0].segments)
         for item in distributed.stream(emit, task):
-            if isinstance(item, Unfit):
+            if isinstance(item, BadRow):
                 reporting.count(rows_read=1, rows_rejected=1)
                 yield passed_on(item, diverts)
             else:

@@ -13,12 +13,11 @@ from apache_beam.transforms.display import DisplayDataItem
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.read.listing import Listing, open_listed, stamp_of
-from beam_tfrecord.errors import printable, show_some
+from beam_tfrecord.errors import BadRow, printable, show_some
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.run import rejects
+from beam_tfrecord.run import rejected_lines
 from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.table.memory import unfit
-from beam_tfrecord.table.memory.rows import Unfit
 
 NAMESPACE = "beam_tfrecord"
 _MOST_SOURCES = 100  # Past that, lineage names their folders.
@@ -63,7 +62,7 @@ class Reporter:
 
     with_bad_rows: bool
 
-    def __call__(self, ctx: RunContext) -> Iterator[str | Unfit]:
+    def __call__(self, ctx: RunContext) -> Iterator[str | BadRow]:
         output = ctx.output
         listing = Listing(output, stamp_of(storage.join(output, manifest.MANIFEST)))
         stored = manifest.load(output)
@@ -84,5 +83,5 @@ class Reporter:
                 with io.BufferedReader(open_listed(listing, file)) as lines:
                     for bad in map(json.loads, lines):
                         if not unfit.is_reason(bad["reason"]):  # Else it was passed on as it came.
-                            yield Unfit(bad["row"], rejects.describe(bad))
+                            yield rejected_lines.as_bad_row(bad)
         yield output

@@ -9,7 +9,7 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import JobError
+from beam_tfrecord.errors import BadRow, JobError
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.keywords import Caller
 from beam_tfrecord.job.model import Job
@@ -34,11 +34,11 @@ def _batched(elements: beam.PCollection) -> beam.PCollection:
 
 def _encode(
     encoder: RowEncoder, diverts: bool, elements: Sequence[Any]
-) -> Iterator[bytes | rows.Unfit]:
-    for records, unfit in encoder.encode(elements):
+) -> Iterator[bytes | BadRow]:
+    for records, bad in encoder.encode(elements):
         reporting.count(records_encoded=len(records), bytes_encoded=sum(map(len, records)))
-        reporting.count(rows_rejected=len(unfit))
-        yield from [passed_on(row, diverts) for row in unfit]
+        reporting.count(rows_rejected=len(bad))
+        yield from [passed_on(row, diverts) for row in bad]
         yield from records
 
 
@@ -87,7 +87,7 @@ class _Stage(stages.Call):
 
     def process(self, elements: Sequence[Any]) -> Iterator[Any]:
         for item in storage.iterate(self._options, self._stager.add, elements):
-            if self._diverts or not isinstance(item, rows.Unfit):
+            if self._diverts or not isinstance(item, BadRow):
                 yield item
 
     def finish_bundle(self) -> Iterable[Any]:

@@ -12,23 +12,13 @@ from typing import NamedTuple, TypeVar, cast
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.counts import FeatureCounts
 from beam_tfrecord.inputs.protocol import SegmentReport
-from beam_tfrecord.run.limit import Standing
+from beam_tfrecord.run.rejects import First, Standing
 from beam_tfrecord.run.shards.pieces import Piece
 from beam_tfrecord.storage import staged
 from beam_tfrecord.storage.staged import Staged
 from beam_tfrecord.table.evidence import Types
 
 FRAME_BYTES = 16  # What framing adds to a record.
-
-
-class BadRow(NamedTuple):
-    """A row that was set aside. `line` counts from the start of the unit's `segment`."""
-
-    segment: int
-    line: int
-    column: str | None
-    reason: str
-    hints: tuple[str, ...]
 
 
 class Spill(NamedTuple):
@@ -72,8 +62,8 @@ class Receipt:
     rows: int
     rejected: int
     firm: int
-    first_bad: BadRow | None
-    first_firm: BadRow | None
+    first_bad: First | None
+    first_firm: First | None
     rejects: Staged | None = None
     written: Written = field(default_factory=Written)
     spill: Spill | None = None

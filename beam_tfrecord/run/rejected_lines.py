@@ -5,22 +5,23 @@ from its segment's start. The file and the true number are put in front later.
 """
 
 import json
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.manifest import STAGING
+from beam_tfrecord.errors import BadRow
 from beam_tfrecord.features.faults import Fault, by_cause
+from beam_tfrecord.inputs import formats
 from beam_tfrecord.inputs.protocol import Segment
-from beam_tfrecord.plan.model import Unit
 from beam_tfrecord.storage import staged
 from beam_tfrecord.storage.staged import Sink, Staged
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.arrays import Indexes
-from beam_tfrecord.table.batch import Batch, Unparsed, UnparsedRow
+from beam_tfrecord.table.batch import Batch, Unparsed
 from beam_tfrecord.table.cells.texts import TextColumn, rows_of
 
 _CHUNK_BYTES = 4 << 20  # Each line repeats every name, so the lines can dwarf their batch.
@@ -28,27 +29,14 @@ _OTHER_BYTES = 200  # About what a line has beside its row.
 _STAGED = pa.schema({"segment": pa.int64(), "line": pa.int64(), "end": pa.large_binary()})
 
 
-class Chunk(NamedTuple):
-    """Bad rows in order: the number of each in its segment, and its line from `"column"` on."""
-
-    lines: Indexes
-    ends: pa.Array
-
-    def records(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        for line, end in zip(self.lines.tolist(), self.ends.to_pylist(), strict=True):
-            yield line, json.loads(b"{" + end)
-
-
 def file_of(segment: Segment) -> str | None:
     """Rows that a program handed over have no file."""
     return None if STAGING in segment.path else segment.path
 
 
-def _end_of(row: UnparsedRow) -> bytes:
-    return (
-        json.dumps({"column": row.column, "reason": row.reason, "row": row.text})[1:].encode()
-        + b"\n"
-    )
+def _end_of(bad: BadRow) -> bytes:
+    end = {"column": bad.column, "reason": bad.reason, "row": bad.row}
+    return json.dumps(end)[1:].encode() + b"\n"
 
 
 class _Ends:
@@ -113,33 +101,51 @@ class _Ends:
         return both.take(arrays.from_numpy(is_unparsed.argsort(kind="stable").argsort()))
 
 
-def chunks(batch: Batch, faults: Sequence[Fault]) -> Iterator[Chunk]:
-    """The bad rows of a batch."""
+def _chunks(batch: Batch, faults: Sequence[Fault]) -> Iterator[tuple[Indexes, pa.Array]]:
+    """A batch's bad rows in order: their numbers, and their lines from `"column"` on."""
     if not faults and not batch.unparsed:
         return
     ends = _Ends(batch, faults)
     order, step = ends.lines.argsort(kind="stable"), ends.rows_a_chunk()
     for start in range(0, len(order), step):
         picks = order[start : start + step]
-        yield Chunk(ends.lines[picks], ends.take(picks))
+        yield ends.lines[picks], ends.take(picks)
+
+
+def bad_rows(batch: Batch, faults: Sequence[Fault]) -> Iterator[BadRow]:
+    """One by one, for a program that wants them."""
+    for lines, ends in _chunks(batch, faults):
+        for line, end in zip(lines.tolist(), ends.to_pylist(), strict=True):
+            yield BadRow(None, line, **json.loads(b"{" + end))
+
+
+def as_bad_row(stored: Mapping[str, Any]) -> BadRow:
+    """A line of `rejected/*.jsonl`. Only the file's name tells what its numbers count."""
+    path = stored["file"]
+    if path is None:
+        return BadRow(**stored)
+    place = (formats.by_name(path) or formats.named(formats.DEFAULT)).place
+    return BadRow(**stored, place=place)._replace(file=storage.display(path))
 
 
 def stage(sink: Sink, segment: int, batch: Batch, faults: Sequence[Fault]) -> None:
-    for lines, ends in chunks(batch, faults):
+    for lines, ends in _chunks(batch, faults):
         numbers = map(arrays.from_numpy, (np.full(len(lines), segment, np.int64), lines))
         sink.write(pa.record_batch([*numbers, ends], _STAGED).serialize())
 
 
-def publishable(stored: Staged, unit: Unit, first_lines: Sequence[int], folder: str) -> Staged:
+def publishable(
+    stored: Staged, segments: Sequence[Segment], first_lines: Sequence[int], folder: str
+) -> Staged:
     """The unit's bad rows as users get them, now that the true line numbers are known."""
     with (
         storage.open_read(stored.path, stored.size) as file,
         staged.create(folder, "rejected", durable=True) as sink,
     ):
         for message in pa.ipc.MessageReader.open_stream(file):
-            segments, lines, ends = pa.ipc.read_record_batch(message, _STAGED).columns
-            segment = segments[0].as_py()
-            start = f'{{"file": {json.dumps(file_of(unit.segments[segment]))}, "line": '
+            numbers, lines, ends = pa.ipc.read_record_batch(message, _STAGED).columns
+            segment = numbers[0].as_py()
+            start = f'{{"file": {json.dumps(file_of(segments[segment]))}, "line": '
             true_lines = arrays.from_numpy(arrays.to_numpy(lines) + first_lines[segment])
             fields = [TextColumn(start, true_lines), TextColumn(", ", ends, ready=True)]
             sink.write(arrays.contents(rows_of(fields, "", len(ends))))

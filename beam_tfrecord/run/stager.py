@@ -11,7 +11,7 @@ from beam_tfrecord import storage
 from beam_tfrecord.dataset import base as bases
 from beam_tfrecord.dataset import journal, manifest, run_folders
 from beam_tfrecord.dataset.manifest import RecordType
-from beam_tfrecord.errors import DataError, JobError, show
+from beam_tfrecord.errors import BadRow, DataError, JobError, show
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.plan.model import RECORD
@@ -109,7 +109,7 @@ class Stager:
         self._held_bytes += batch.nbytes
         self._fields = python_values.fullest([self._fields, own.fields])
 
-    def add(self, elements: Sequence[Any]) -> Iterator[StagedRows | rows.Unfit]:
+    def add(self, elements: Sequence[Any]) -> Iterator[StagedRows | BadRow]:
         """A row that Arrow cannot hold is staged as a bad row, and also given back as it came."""
         if ready := list(filter(_is_ready, elements)):
             records = [
@@ -122,7 +122,7 @@ class Stager:
         for item in rows.to_arrow([e for e in elements if not _is_ready(e)], self._wanted):
             if isinstance(item, rows.Refused):
                 self._hold(item.as_marked(self._wanted))
-                yield item.as_unfit()
+                yield item.as_bad_row()
             elif len(item.batch):
                 self._hold(item)
         if self._held_bytes >= _FILE_BYTES:

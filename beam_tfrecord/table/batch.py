@@ -8,31 +8,24 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-
-class UnparsedRow(NamedTuple):
-    """A row that could not be divided into cells, or whose cell in `column` could not be held."""
-
-    line: int
-    reason: str
-    text: str | dict[str, Any]
-    hints: tuple[str, ...] = ()
-    column: str | None = None
+from beam_tfrecord.errors import BadRow
 
 
 @dataclass(frozen=True, eq=False)
-class Unparsed(Sequence[UnparsedRow]):
-    """Such rows as columns, since there can be millions; in the order of their lines.
+class Unparsed(Sequence[BadRow]):
+    """Rows that could not be divided into cells, held as columns, since there can be millions.
 
     Attributes:
+        lines: In rising order.
         causes: Rows with the same number have the same reason.
         texts: As UTF-8.
-        explain: Makes a row of its line, its cause and its text.
+        explain: Gives the reason and the hints for a cause and a text.
     """
 
     lines: npt.NDArray[np.int64]
     causes: npt.NDArray[np.int64]
     texts: pa.Array
-    explain: Callable[[int, int, str], UnparsedRow]
+    explain: Callable[[int, str], tuple[str, tuple[str, ...]]]
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -40,8 +33,9 @@ class Unparsed(Sequence[UnparsedRow]):
     def __getitem__(self, at: Any) -> Any:
         if isinstance(at, slice):
             return Unparsed(self.lines[at], self.causes[at], self.texts[at], self.explain)
-        line, cause = int(self.lines[at]), int(self.causes[at])
-        return self.explain(line, cause, self.texts[at].as_py().decode())
+        text = self.texts[at].as_py().decode()
+        reason, hints = self.explain(int(self.causes[at]), text)
+        return BadRow(None, int(self.lines[at]), None, reason, hints, text)
 
 
 class Within(NamedTuple):
@@ -78,7 +72,7 @@ class Batch:
     untyped: frozenset[str] = frozenset()
     from_folders: frozenset[str] = frozenset()
     delimiter: str | None = None
-    unparsed: Sequence[UnparsedRow] = ()
+    unparsed: Sequence[BadRow] = ()
     done: float = 1.0
     within: Within | None = None
 

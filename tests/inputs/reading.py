@@ -70,7 +70,7 @@ def read(paths, parts=1, batch_bytes=1 << 20, columns=None, **options):
                 absent = [None] * batch.rows
                 rows += map(list, zip(*(values.get(c, absent) for c in columns), strict=True))
                 lines += (batch.lines() + first_line).tolist()
-                bad += [(row.line + first_line, row.reason, row.text) for row in batch.unparsed]
+                bad += [(row.line + first_line, row.reason, row.row) for row in batch.unparsed]
                 hints += [hint for row in batch.unparsed for hint in row.hints]
         for noun, number in reconciled.counts.items():
             counts[noun] = counts.get(noun, 0) + number

@@ -8,7 +8,6 @@ from beam_tfrecord.inputs.csv import twin
 from beam_tfrecord.inputs.csv.dialect import Dialect
 from beam_tfrecord.inputs.csv.scan import CsvRecords
 from beam_tfrecord.job.model import LARGEST_RECORD_BYTES
-from beam_tfrecord.table.batch import UnparsedRow
 
 QUOTE_FAULTS = {
     twin.STRAY_QUOTE: "text follows the closing quote of a cell",
@@ -67,16 +66,12 @@ def can_skip(mark: str, dialect: Dialect) -> bool:
     return not dialect.comment and not dialect.header_text.startswith(mark.encode())
 
 
-def unparsed(line: int, kind: int, cells: int, text: str, dialect: Dialect) -> UnparsedRow:
+def unparsed(kind: int, cells: int, text: str, dialect: Dialect) -> tuple[str, tuple[str, ...]]:
+    """Why a row could not be divided into cells, and the hints."""
     if kind == UNDECODABLE:
-        return UnparsedRow(
-            line,
-            f"the row is not valid {dialect.encoding}",
-            text,
-            (other_encoding(dialect.encoding),),
-        )
+        return f"the row is not valid {dialect.encoding}", (other_encoding(dialect.encoding),)
     if kind in QUOTE_FAULTS:
-        return UnparsedRow(line, QUOTE_FAULTS[kind], text, (no_quoting(),))
+        return QUOTE_FAULTS[kind], (no_quoting(),)
     width = len(dialect.names)
     hints = []
     mark = next((mark for mark in ("#", "//", "```") if text.startswith(mark)), None)
@@ -85,4 +80,4 @@ def unparsed(line: int, kind: int, cells: int, text: str, dialect: Dialect) -> U
     if width == 1:
         hints.append(Hint("to read each line as one cell:", "input.csv.delimiter", chr(31)))
     reason = f"the row has {count(cells, 'cell')} where the table has {count(width, 'column')}"
-    return UnparsedRow(line, reason, text, tuple(hints))
+    return reason, tuple(hints)

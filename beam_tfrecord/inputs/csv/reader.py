@@ -11,14 +11,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from beam_tfrecord.codec import backend
-from beam_tfrecord.errors import Hint, Note, show
+from beam_tfrecord.errors import BadRow, Hint, Note, show
 from beam_tfrecord.inputs.csv import blocks, encoding, faults, twin
 from beam_tfrecord.inputs.csv.blocks import Block
 from beam_tfrecord.inputs.csv.dialect import Dialect
 from beam_tfrecord.inputs.csv.scan import Numbers, telltale, tidy
 from beam_tfrecord.inputs.protocol import Segment, SegmentReport
 from beam_tfrecord.table import arrays
-from beam_tfrecord.table.batch import Batch, Unparsed, UnparsedRow
+from beam_tfrecord.table.batch import Batch, Unparsed
 
 _SKIPPED = {twin.BLANK: "blank row", twin.COMMENT: "comment line", twin.HEADER: "repeated header"}
 _KINDS = faults.UNDECODABLE + 1
@@ -185,14 +185,14 @@ class CsvReader:
                 kinds[index] = faults.UNDECODABLE
         return kinds
 
-    def _unparsed(self, block: Block, kinds: Numbers) -> Sequence[UnparsedRow]:
+    def _unparsed(self, block: Block, kinds: Numbers) -> Sequence[BadRow]:
         records, bad = block.records, kinds >= twin.WRONG_WIDTH
         if not bad.any():
             return ()
 
-        def explain(line: int, cause: int, text: str) -> UnparsedRow:
+        def explain(cause: int, text: str) -> tuple[str, tuple[str, ...]]:
             cells, kind = divmod(cause, _KINDS)
-            return faults.unparsed(line, kind, cells, text, self._dialect)
+            return faults.unparsed(kind, cells, text, self._dialect)
 
         return Unparsed(
             records.lines[:-1][bad] + np.int64(block.line),

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, count, show
+from beam_tfrecord.errors import BadRow, DataError, count, show
 from beam_tfrecord.inputs.parquet import footer
 from beam_tfrecord.inputs.parquet.decoding import DecodedRows, Decoder, OpenFile
 from beam_tfrecord.inputs.parquet.stepping import Stepper
 from beam_tfrecord.inputs.protocol import Segment
 from beam_tfrecord.table import arrays
-from beam_tfrecord.table.batch import Batch, UnparsedRow
+from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.leaves import Leaf
 
 _MOST_ROWS = 1 << 17
@@ -125,13 +125,13 @@ class ParquetReader:
         lines = np.arange(first, first + rows)
         unparsed = tuple(_out_of_range(first + row, bad[row]) for row in sorted(bad))
         if unparsed:
-            lines = np.setdiff1d(lines, [row.line for row in unparsed])
+            lines = np.setdiff1d(lines, [first + row for row in bad])
             kept = arrays.from_numpy(lines - first)
             columns = {name: array.take(kept) for name, array in columns.items()}
         done, path = min(1.0, self._rows_read / total_rows), self._segment.path
         return Batch(columns, len(lines), path, lines.copy, unparsed=unparsed, done=done)
 
 
-def _out_of_range(row: int, column: str) -> UnparsedRow:
+def _out_of_range(row: int, column: str) -> BadRow:
     reason = f"the INT96 time in column {show(column)} is beyond what 64-bit microseconds hold"
-    return UnparsedRow(row, reason, "")
+    return BadRow(None, row, None, reason, row="")

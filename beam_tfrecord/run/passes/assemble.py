@@ -107,7 +107,9 @@ class _RejectsTask(NamedTuple):
 
     def make(self, ctx: RunContext) -> list[Made]:
         name, stored, unit, first_lines = self
-        return [Made(name, rejected_lines.publishable(stored, unit, first_lines, ctx.staging))]
+        return [
+            Made(name, rejected_lines.publishable(stored, unit.segments, first_lines, ctx.staging))
+        ]
 
 
 class AssembleFiles(Pass):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, count, show
+from beam_tfrecord.errors import BadRow, DataError, count, show
 from beam_tfrecord.features.faults import good_rows
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.typed_rows import rounded_columns, typed
@@ -21,7 +21,6 @@ from beam_tfrecord.run.passes.publish import pinned_job
 from beam_tfrecord.run.passes.settle import RunState
 from beam_tfrecord.run.units import UnitReader
 from beam_tfrecord.table import arrays
-from beam_tfrecord.table.memory.rows import Unfit
 
 _RESULT = "inferred.json"
 READING_KEYS = ("paths", "format", "csv", "exclude", "max_record_size")
@@ -37,12 +36,10 @@ def _bad_row_warnings(state: RunState) -> list[str]:
     """Only firm faults count: the others may date from before a type widened."""
     receipts = state.in_order()
     for unit, receipt in zip(state.units, receipts, strict=True):
-        if bad := receipt.first_firm:
-            line = bad.line + (state.findings.first_lines[unit.index][bad.segment] or 0)
-            segment = unit.segments[bad.segment]
-            record = rejects.as_record(segment, line, bad.column, bad.reason, None)
+        if first := receipt.first_firm:
+            bad = rejects.located(first, unit.segments, state.findings.first_lines[unit.index])
             found = count(sum(receipt.firm for receipt in receipts), "bad row")
-            return [f"{found}; the first is {rejects.describe(record, segment.format)}"]
+            return [f"{found}; the first is {bad.message()}"]
     return []
 
 
@@ -86,7 +83,7 @@ class EmitBatches(StreamingPass):
 
     def work(
         self, ctx: RunContext, recipe: Recipe, task: tuple[Unit, Sequence[int]]
-    ) -> Iterator[pa.RecordBatch | Unfit]:
+    ) -> Iterator[pa.RecordBatch | BadRow]:
         unit, first_lines = task
         warned: set[str] = set()
         for number, batch, _ in UnitReader(recipe, unit, ctx.spare_cores).batches():
@@ -97,10 +94,8 @@ class EmitBatches(StreamingPass):
                 where = f"{storage.display(segment.path)}, column {show(name)}"
                 warning = f"{where}: numbers of 16 digits or more are rounded to float64"
                 Caller().log(warnings=[warning])
-            for chunk in rejected_lines.chunks(batch, faults):
-                for line, end in chunk.records():
-                    record = rejects.as_record(segment, first_lines[number] + line, **end)
-                    yield Unfit(record["row"], rejects.describe(record, segment.format))
+            for bad in rejected_lines.bad_rows(batch, faults):
+                yield rejects.located((number, bad), unit.segments, first_lines)
             good = good_rows(batch.rows, faults)
             if len(rows := rows if good is None else rows.filter(arrays.from_numpy(good))):
                 yield rows

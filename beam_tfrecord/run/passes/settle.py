@@ -12,8 +12,8 @@ from beam_tfrecord.errors import DataError, count
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.inputs.protocol import Segment
 from beam_tfrecord.plan.model import Plan, Recipe, Unit
-from beam_tfrecord.run import limit, rejects
-from beam_tfrecord.run.model import BadRow, Receipt, Written
+from beam_tfrecord.run import rejects
+from beam_tfrecord.run.model import Receipt, Written
 
 
 @dataclass(frozen=True)
@@ -106,11 +106,11 @@ def _abridged(notes: list[str], most: int = 10) -> list[str]:
     )
 
 
-def _too_many(state: RunState, unit: Unit, bad: BadRow, receipts: Sequence[Receipt]) -> DataError:
+def _too_many(
+    state: RunState, unit: Unit, first: rejects.First, receipts: Sequence[Receipt]
+) -> DataError:
     return rejects.too_many(
-        unit.segments[bad.segment],
-        state.findings.first_lines[unit.index][bad.segment] or 0,
-        bad,
+        rejects.located(first, unit.segments, state.findings.first_lines[unit.index]),
         rejected=sum(receipt.rejected for receipt in receipts),
         rows=sum(receipt.rows for receipt in receipts),
         whole=len(receipts) == len(state.units) and all(r.whole for r in receipts),
@@ -135,7 +135,7 @@ def _check_bad_rows(state: RunState, read: Mapping[int, Receipt]) -> None:
         too_many = isinstance(job.max_bad_rows, int) and firm > job.max_bad_rows
         standings = {index: receipt.standing for index, receipt in read.items()}
         last = min(stop, len(known) - 1)
-        too_many |= limit.is_lost(job, state.most_good_rows(), standings, last)
+        too_many |= rejects.is_lost(job, state.most_good_rows(), standings, last)
     for unit, receipt in zip(state.units, known, strict=False) if too_many else ():
         if first := receipt.first_bad if is_settled else receipt.first_firm:
             raise _too_many(state, unit, first, list(read.values()))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, show
+from beam_tfrecord.errors import BadRow, DataError, show
 from beam_tfrecord.table import leaves
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.memory import python_values, schemas, unfit
@@ -34,13 +34,6 @@ class RowBatch(NamedTuple):
         return self.elements[row] if self.elements else self.batch.slice(row, 1).to_pylist()[0]
 
 
-class Unfit(NamedTuple):
-    """A bad row on its way to a program."""
-
-    element: Any
-    reason: str
-
-
 class Misfit(NamedTuple):
     """Why Arrow cannot hold the value that a row has in `column`."""
 
@@ -62,9 +55,9 @@ class Refused(NamedTuple):
     row: Mapping[str, Any]
     misfit: Misfit
 
-    def as_unfit(self) -> Unfit:
+    def as_bad_row(self) -> BadRow:
         reason = self.misfit.reason(self.row)
-        return Unfit(self.element, f"column {show(self.misfit.column)}: {reason}")
+        return BadRow(None, None, self.misfit.column, reason, row=self.element)
 
     def as_marked(self, wanted: Wanted) -> RowBatch:
         """A row of nulls that will be read as this bad row."""

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from beam_tfrecord.errors import show
-from beam_tfrecord.table.batch import Batch, UnparsedRow
+from beam_tfrecord.errors import BadRow, show
+from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.leaves import MOST_DEPTH
 
 COLUMN = "\x1funfit"
@@ -75,5 +75,5 @@ def set_aside(batch: Batch) -> Batch:
         columns={name: array.filter(good) for name, array in columns.items()},
         rows=marks.null_count,
         lines=lines[is_good].copy,
-        unparsed=tuple(UnparsedRow(line, why, row, column=at) for line, (at, why, row) in found),
+        unparsed=tuple(BadRow(None, line, at, why, row=row) for line, (at, why, row) in found),
     )

@@ -4,9 +4,9 @@ import dataclasses
 
 import pytest
 
+from beam_tfrecord.errors import BadRow
 from beam_tfrecord.features.portions import portions
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.table.batch import UnparsedRow
 from tests.features.harness import csv, run, spec_of
 
 FEATURES = {"x": {"read_file": {}}}
@@ -66,7 +66,7 @@ def test_bad_paths_are_bad_rows(folder, cell, problem):
 
 
 def test_portions_are_bounded_by_the_files(folder):
-    unparsed = (UnparsedRow(-1, "", ""), UnparsedRow(3, "", ""), UnparsedRow(9, "", ""))
+    unparsed = tuple(BadRow(None, line, None, "") for line in (-1, 3, 9))
     batch = table(folder, "a", "sub/é b", "sub/é b", "nothing", "a", "sub/é b")
     batch = dataclasses.replace(batch, unparsed=unparsed, done=0.5)
     spec = spec_of(Job(features=FEATURES), batch)
