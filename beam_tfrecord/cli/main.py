@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from beam_tfrecord import pipeline, storage
-from beam_tfrecord.cli import interrupts, reading, writing
+from beam_tfrecord.cli import interrupts
+from beam_tfrecord.cli.arguments import add_commands
 from beam_tfrecord.errors import Error, JobError, from_os_error, show, suggest
 from beam_tfrecord.version import VERSION
 
@@ -42,8 +43,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and encoder")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    writing.add_commands(commands)
-    reading.add_commands(commands)
+    add_commands(commands)
     return parser, dict(commands.choices)
 
 

@@ -7,7 +7,7 @@ import zlib
 import crc32c
 import pyarrow as pa
 
-from beam_tfrecord.cli.reading import add_commands
+from beam_tfrecord.cli.arguments import add_commands
 from beam_tfrecord.codec.encode import Framed, encode, frame
 from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.read.survey import survey

@@ -6,10 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from rich.cells import cell_len
-
 from beam_tfrecord import storage
-from beam_tfrecord.cli.output import is_utf8
+from beam_tfrecord.cli.output import is_utf8, size_text, table
 from beam_tfrecord.dataset.inspect import plain, wording
 from beam_tfrecord.dataset.read.catalog import Catalog, SplitContents, open_catalog
 from beam_tfrecord.dataset.read.fields import Field
@@ -27,14 +25,7 @@ def _print_json(value: Any, indent: int | None = None) -> None:
 
 
 def _print_table(rows: Sequence[Sequence[str]], align: str, indent: str = "") -> None:
-    """`align` has a `<` or a `>` for each column."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        parts = zip(row, gaps, align, strict=True)
-        line = "  ".join(cell + gap if side == "<" else gap + cell for cell, gap, side in parts)
-        print(indent + line.rstrip())
+    print(table(rows, align, indent), end="")
 
 
 def _brief(value: Any, most: int = _SHOWN_VALUES) -> str:
@@ -57,14 +48,6 @@ def head(args: argparse.Namespace) -> int:
         print(f"record {number:,}" + (f" ({printable(split)})" if len(catalog.files) > 1 else ""))
         _print_table([(name, _brief(value)) for name, value in row.items()], "<<", indent="  ")
     return 0
-
-
-def _size(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size < 999.95:
-            return f"{size:.{0 if unit == 'B' else 1}f} {unit}"
-        size /= 1000
-    return f"{size:,.1f} TB"
 
 
 def _compression(catalog: Catalog) -> str:
@@ -123,7 +106,12 @@ def info(args: argparse.Namespace) -> int:
         )
     )
     sizes = [
-        (name, f"{split['records']:,}", f"{len(split['shards']):,}", _size(split["bytes"]))
+        (
+            name,
+            f"{split['records']:,}",
+            f"{len(split['shards']):,}",
+            size_text(split["bytes"], True),
+        )
         for name, split in splits.items()
     ]
     print()

@@ -1,11 +1,11 @@
 """What `convert` says at its end, for people and as JSON."""
 
 import shlex
-import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from beam_tfrecord import storage
+from beam_tfrecord.cli.output import size_text, table
 from beam_tfrecord.codec.encode import describe as describe_encoder
 from beam_tfrecord.dataset import commit, manifest
 from beam_tfrecord.errors import count, printable
@@ -29,19 +29,6 @@ class Report(NamedTuple):
     facts: dict[str, Any]
 
 
-def tell(kind: str, lines: Iterable[str]) -> None:
-    for line in lines:
-        print(f"{kind}: {printable(line)}", file=sys.stderr)
-
-
-def size_text(size: float) -> str:
-    for unit in ("bytes", "kB", "MB", "GB", "TB"):
-        if size < 999.5 or unit == "TB":
-            break
-        size /= 1000
-    return f"{size:,.{int(size < 100 and unit != 'bytes')}f} {unit}"
-
-
 def _feature_lines(label: str, infos: Mapping[str, FeatureInfo]) -> list[tuple[str, str]]:
     def kind(info: FeatureInfo) -> str:
         shape = "[]" if info.shape is None else str(list(info.shape)) if info.shape else ""
@@ -62,9 +49,7 @@ def _feature_lines(label: str, infos: Mapping[str, FeatureInfo]) -> list[tuple[s
 
 
 def _text(headline: str, rows: list[tuple[str, str]]) -> str:
-    width = max((len(label) for label, _ in rows), default=0)
-    lines = [headline, *(f"  {label:{width}}  {value}" for label, value in rows)]
-    return "\n".join(map(printable, lines))
+    return f"{printable(headline)}\n{table(rows, '<<', indent='  ')}"
 
 
 def _types(features: Mapping[str, FeatureInfo], lists: Mapping[str, FeatureInfo]) -> dict[str, Any]:

@@ -1,0 +1,114 @@
+"""The commands and their flags. A command's code is slow to import, so it waits until it runs."""
+
+import argparse
+import importlib
+import time
+from typing import Any
+
+_BEAM_FLAGS = "Beam's own options pass through, such as --runner=DataflowRunner --project=..."
+_PATH_HELP = "a dataset folder, or any TFRecord file, folder or glob"
+_SHOWN_RECORDS = 5
+
+
+class BadRowLimit(str):
+    """Stands among the `--set` flags, so that the last one holds, as a pasted hint needs."""
+
+
+def _add(commands: Any, module: str, name: str, **texts: str) -> argparse.ArgumentParser:
+    """Adds the command that the function `name` in `module` runs."""
+
+    def run(arguments: argparse.Namespace) -> int:
+        arguments.started = time.monotonic()
+        return int(getattr(importlib.import_module(f"beam_tfrecord.cli.{module}"), name)(arguments))
+
+    parser: argparse.ArgumentParser = commands.add_parser(name, **texts)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def _add_converting(commands: Any, name: str, about: str) -> argparse.ArgumentParser:
+    parser = _add(commands, "convert", name, help=about, description=about, epilog=_BEAM_FLAGS)
+    add = parser.add_argument
+    add("input", nargs="*", metavar="INPUT", help="files, folders or globs; local, gs:// or s3://")
+    add("-o", "--output", metavar="OUT", help="the dataset's folder")
+    add("-c", "--config", metavar="JOB.yaml", help="a job file; without one, all is inferred")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="set any key of the job")
+    add(
+        "--feature",
+        action="append",
+        default=[],
+        metavar="NAME=SPEC",
+        help="add or replace a feature",
+    )
+    add("--num-shards", metavar="N", help="the number of files for each split")
+    add("--shard-size", metavar="SIZE", help="the size of a file before compression, such as 256MB")
+    add("--compression", metavar="KIND", help="none (default), gzip or zlib")
+    add("--split", metavar="train=0.8,eval=0.2", help="divide the rows by a hash of their key")
+    add(
+        "--split-key",
+        action="append",
+        metavar="COLUMNS",
+        help="the key (default: all columns read)",
+    )
+    add("--shuffle", action="store_const", const=True, help="shuffle each split across its shards")
+    add("--shuffle-seed", metavar="N", help="the seed of that shuffle (default: 0)")
+    add(
+        "--max-bad-rows",
+        dest="set",
+        action="append",
+        type=BadRowLimit,
+        metavar="N",
+        help="set aside this many bad rows, or a share such as 0.1%%",
+    )
+    add("--workers", type=int, metavar="N", help="on this machine (default: all usable cores)")
+    return parser
+
+
+def _add_inspecting(commands: Any, name: str, about: str) -> argparse.ArgumentParser:
+    parser = _add(
+        commands, "inspect", name, help=about, description=f"{about[0].upper()}{about[1:]}."
+    )
+    parser.add_argument("path", metavar="PATH", help=_PATH_HELP)
+    return parser
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise argparse.ArgumentTypeError(f"expected a number of records, not {text!r}")
+    return int(text)
+
+
+def add_commands(commands: Any) -> None:
+    convert = _add_converting(commands, "convert", "convert tables to a TFRecord dataset")
+    for mode, text in (("overwrite", "replace the dataset"), ("append", "add the new input files")):
+        convert.add_argument(
+            f"--{mode}", dest="set", action="append_const", const=f"output.mode={mode}", help=text
+        )
+    convert.add_argument("--plan", action="store_true", help="show the plan, and write nothing")
+    convert.add_argument("--json", action="store_true", help="print the summary as JSON")
+
+    _add_converting(
+        commands, "infer", "scan all rows, and print a job file that pins what was found"
+    )
+
+    head = _add_inspecting(commands, "head", "show the first records")
+    amount = head.add_mutually_exclusive_group()
+    amount.add_argument("-n", type=_count, help=f"how many (default {_SHOWN_RECORDS})")
+    amount.add_argument("--all", action="store_true", help="show every record")
+    head.add_argument("--json", action="store_true", help="one object a line, with nothing cut")
+    head.set_defaults(default_n=_SHOWN_RECORDS)
+
+    info = _add_inspecting(commands, "info", "show the splits, shards, counts and features")
+    info.add_argument("--json", action="store_true", help="print JSON, which also lists the shards")
+
+    _add_inspecting(commands, "verify", "check every CRC, count and checksum")
+
+    stats = _add_inspecting(commands, "stats", "compute statistics by feature and split")
+    stats.add_argument("--json", action="store_true", help="print every figure as JSON")
+    stats.add_argument("--html", metavar="FILE", help="write a self-contained page with charts")
+
+    export = _add_inspecting(commands, "export", "turn the records back into a table")
+    export.add_argument("-o", "--output", metavar="FILE", required=True, help=".parquet or .jsonl")
+
+    for parser in (head, stats, export):
+        parser.add_argument("--split", metavar="NAME", help="read only this split")
