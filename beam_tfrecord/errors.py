@@ -89,13 +89,13 @@ class BadRow(NamedTuple):
 
     Attributes:
         file: As it is shown. None for rows from memory, and until `rejects.located`.
-        line: Until then it counts from 0 at the start of the segment. None if there is no order.
+        line: Until then it counts from 0 at the start of the segment.
         row: Its text, its cells by name, or the element that a program gave.
-        place: What `line` counts: `line` in text, else `row`.
+        place: What `line` counts: `line` in text, else `row`. Empty if rows have no order.
     """
 
     file: str | None
-    line: int | None
+    line: int
     column: str | None
     reason: str
     hints: tuple[str, ...] = ()
@@ -105,7 +105,7 @@ class BadRow(NamedTuple):
     def message(self) -> str:
         """Where it is, and what is wrong with it."""
         where = [self.file] if self.file else []
-        if self.line is not None:
+        if self.place:
             where.append(f"{self.place} {self.line}")
         if self.column is not None:
             where.append(f"column {show(self.column)}")

@@ -239,7 +239,7 @@ class RowEncoder:
             bad = [
                 _Bad(
                     int(places[row]),
-                    BadRow(None, None, fault.column or None, fault.explain(row)),
+                    BadRow(None, 0, fault.column or None, fault.explain(row), place=""),
                     _spelt(batch, fault, row),
                 )
                 for row, fault in sorted(first.items(), key=lambda pair: pair[0])

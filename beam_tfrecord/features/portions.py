@@ -43,8 +43,7 @@ def _rows(batch: Batch, lines: arrays.Indexes, start: int, end: int) -> Batch:
     first = lines[start] if start else -1
     last = lines[end] if end < batch.rows else np.inf
     edges = (
-        bisect.bisect_left(batch.unparsed, at, key=lambda row: row.line or 0)
-        for at in (first, last)
+        bisect.bisect_left(batch.unparsed, at, key=lambda row: row.line) for at in (first, last)
     )
     return dataclasses.replace(
         batch,

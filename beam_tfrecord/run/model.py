@@ -12,7 +12,8 @@ from typing import NamedTuple, TypeVar, cast
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.counts import FeatureCounts
 from beam_tfrecord.inputs.protocol import SegmentReport
-from beam_tfrecord.run.rejects import First, Standing
+from beam_tfrecord.run.limit import Standing
+from beam_tfrecord.run.rejects import First
 from beam_tfrecord.run.shards.pieces import Piece
 from beam_tfrecord.storage import staged
 from beam_tfrecord.storage.staged import Staged

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from beam_tfrecord.plan.model import Remarks
-from beam_tfrecord.run.rejects import Standing
+from beam_tfrecord.run.limit import Standing
 
 
 class Cancelled(Exception):

@@ -1,44 +1,22 @@
-"""Bad rows: counts them, keeps the first for an error, and holds them to `max_bad_rows`."""
+"""Bad rows: counts them, keeps the first for an error, and sets them all aside."""
 
-import dataclasses
 import itertools
 import math
-import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeGuard
-
-import pyarrow.compute as pc
+from collections.abc import Callable, Sequence
+from typing import TypeGuard
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import BadRow, DataError, Hint, count
 from beam_tfrecord.features.faults import Fault, good_rows
 from beam_tfrecord.inputs.protocol import Segment
-from beam_tfrecord.job.model import Job
 from beam_tfrecord.run import rejected_lines
 from beam_tfrecord.storage.staged import Sink
-from beam_tfrecord.table import arrays
 from beam_tfrecord.table.batch import Batch
 
 _USUAL_ALLOWANCE = 100
 _MOST_OTHER_COLUMNS = 30
 
 First = tuple[int, BadRow]  # A unit's first bad row, after the number of its segment.
-
-
-class Standing(NamedTuple):
-    """What a unit has shown so far.
-
-    Attributes:
-        bad: The rows that are bad for certain.
-        is_first_certain: Whether its first bad row is among them; None while it has none.
-        spared: By how much it has lowered the most good rows that the input can have.
-        is_exact: Whether it is known to start at a record, before earlier units are read.
-    """
-
-    bad: int = 0
-    is_first_certain: bool | None = None
-    spared: int = 0
-    is_exact: bool = False
 
 
 def _changes_a_feature(hint: str) -> TypeGuard[Hint]:
@@ -72,12 +50,12 @@ def _first(segment: int, batch: Batch, faults: Sequence[Fault]) -> First | None:
         found.append(BadRow(None, line, fault.column, fault.explain(row), hints))
     if not found:
         return None
-    return segment, min(found, key=lambda bad: bad.line or 0)._replace(row=None)
+    return segment, min(found, key=lambda bad: bad.line)._replace(row=None)
 
 
 def _first_line(batch: Batch, faults: Sequence[Fault]) -> int | None:
     lines = batch.lines()[[fault.rows.min() for fault in faults]].tolist()
-    return min([*lines, *(row.line or 0 for row in batch.unparsed[:1])], default=None)
+    return min([*lines, *(row.line for row in batch.unparsed[:1])], default=None)
 
 
 def _number(batch: Batch, faults: Sequence[Fault]) -> int:
@@ -85,25 +63,10 @@ def _number(batch: Batch, faults: Sequence[Fault]) -> int:
     return len(batch.unparsed) + (0 if good is None else batch.rows - int(good.sum()))
 
 
-def _certain(segment: Segment, batch: Batch, faults: Sequence[Fault]) -> list[Fault]:
-    """The faults that neither a wider type nor a revised guess could make good."""
-    marks = segment.format.open_marks(segment)
-    found = []
-    for fault in faults:
-        rows = fault.rows if fault.firm else fault.rows[:0]
-        if marks and len(rows) and fault.column is not None and fault.column in batch.columns:
-            cells = arrays.take(batch.columns[fault.column], rows)
-            has_mark = pc.match_substring_regex(cells, f"[{re.escape(marks)}]")
-            rows = rows[~arrays.to_numpy(pc.and_kleene(has_mark, has_mark.is_valid()))]
-        if len(rows):
-            found.append(dataclasses.replace(fault, rows=rows))
-    return found
-
-
 class Rejects:
     """The bad rows of a unit. `open_sink` is called for the first that is to be stored."""
 
-    def __init__(self, segments: Sequence[Segment], open_sink: Callable[[], Sink]) -> None:
+    def __init__(self, open_sink: Callable[[], Sink]) -> None:
         self.count = 0
         self.firm = 0
         self.first: First | None = None
@@ -111,10 +74,11 @@ class Rejects:
         self.certain = 0
         self.is_first_certain: bool | None = None
         self.sink: Sink | None = None
-        self._segments, self._open_sink = segments, open_sink
+        self._open_sink = open_sink
 
-    def note(self, segment: int, batch: Batch, faults: Sequence[Fault]) -> None:
-        certain = _certain(self._segments[segment], batch, faults)
+    def note(
+        self, segment: int, batch: Batch, faults: Sequence[Fault], certain: Sequence[Fault]
+    ) -> None:
         self.certain += _number(batch, certain)
         if self.is_first_certain is None:
             self.is_first_certain = _first_line(batch, certain) == _first_line(batch, faults)
@@ -135,26 +99,9 @@ def located(first: First, segments: Sequence[Segment], first_lines: Sequence[int
     path = rejected_lines.file_of(segments[number])
     return bad._replace(
         file=path and storage.display(path),
-        line=(first_lines[number] or 0) + (bad.line or 0),
+        line=(first_lines[number] or 0) + bad.line,
         place=segments[number].format.place,
     )
-
-
-def is_lost(job: Job, most_good: int, standings: Mapping[int, Standing], unit: int) -> bool:
-    """Whether the limit cannot be met, and the units up to `unit` have the first bad row.
-
-    `most_good` is the most good rows that the input could have before any of it was read.
-    Workers ask so that they can stop. Settling asks the same of their receipts, and only its
-    answer fails a run: a unit that stopped on a neighbour's wrong guess is done again.
-    """
-    counted = {index: own for index, own in standings.items() if index <= unit or own.is_exact}
-    first = min((i for i, own in counted.items() if own.is_first_certain is not None), default=None)
-    if first is None or first > unit or not counted[first].is_first_certain:
-        return False
-    bad = sum(own.bad for own in counted.values())
-    good = most_good - sum(own.spared for own in counted.values())
-    # A further bad row would add one to the count, and at most one to what is allowed.
-    return bad > job.bad_rows_allowed(good + bad)
 
 
 def too_many(bad: BadRow, rejected: int, rows: int, whole: bool, limit: object) -> DataError:

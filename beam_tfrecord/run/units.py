@@ -10,11 +10,12 @@ from beam_tfrecord.inputs import segments
 from beam_tfrecord.inputs.protocol import SegmentReport
 from beam_tfrecord.inputs.segments import SegmentReader
 from beam_tfrecord.plan.model import Recipe, Unit
+from beam_tfrecord.run import limit
 from beam_tfrecord.run.batches import convert_batch
 from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.run.model import Receipt
 from beam_tfrecord.run.progress import Progress
-from beam_tfrecord.run.rejects import Rejects, Standing, is_lost
+from beam_tfrecord.run.rejects import Rejects
 from beam_tfrecord.run.sinks import Converted, sink_for
 from beam_tfrecord.storage import staged
 from beam_tfrecord.table.batch import Batch
@@ -62,8 +63,8 @@ class _Findings:
         allowed: The most bad rows with which the run can succeed.
     """
 
-    def __init__(self, recipe: Recipe, rejects: Rejects) -> None:
-        self._stores_rejects = recipe.writes and recipe.fitted is not None
+    def __init__(self, recipe: Recipe, unit: Unit, rejects: Rejects) -> None:
+        self._unit, self._stores_rejects = unit, recipe.writes and recipe.fitted is not None
         self._last_used: Mapping[str, Hashable] | None = None
         self.types, self.rejects, most_bad = recipe.types, rejects, recipe.job.max_bad_rows
         self.used: dict[str, Hashable] | None = {}
@@ -77,7 +78,8 @@ class _Findings:
             agrees = all(self.used.setdefault(name, way) == way for name, way in used.items())
             self.used, self._last_used = self.used if agrees else None, used
         if has_bad_rows := bool(faults or batch.unparsed):
-            self.rejects.note(segment, batch, faults)
+            certain = limit.certain(self._unit.segments[segment], batch, faults)
+            self.rejects.note(segment, batch, faults, certain)
         is_of_use = self.used is not None and self.rejects.count <= self.allowed
         if is_of_use and has_bad_rows and self._stores_rejects:
             self.rejects.store(segment, batch, faults)
@@ -90,7 +92,7 @@ class _Lookout:
     def __init__(self, recipe: Recipe, unit: Unit, progress: Progress, most_good_rows: int) -> None:
         self._recipe, self._index, self._standings = recipe, unit.index, progress.standings
         self._most_in_all, self._most_here = most_good_rows, unit.most_good_rows
-        self.standing = Standing(is_exact=all(segment.exact for segment in unit.segments))
+        self.standing = limit.Standing(is_exact=all(segment.exact for segment in unit.segments))
 
     def tell(self, rejects: Rejects, reader: UnitReader) -> None:
         spared = max(self._most_here - reader.most_rows + rejects.certain, self.standing.spared)
@@ -100,7 +102,7 @@ class _Lookout:
 
     def is_lost(self) -> bool:
         job, standings = self._recipe.job, self._standings.copy()
-        return self._recipe.writes and is_lost(job, self._most_in_all, standings, self._index)
+        return self._recipe.writes and limit.is_lost(job, self._most_in_all, standings, self._index)
 
 
 def read_unit(
@@ -112,11 +114,9 @@ def read_unit(
     progress, rows, done = ctx.progress, 0, 0.0
     with contextlib.ExitStack() as files:
         sink = sink_for(recipe)(recipe, unit, folder, files)
-        rejects = Rejects(
-            unit.segments, lambda: files.enter_context(staged.create(folder, "rejects"))
-        )
+        rejects = Rejects(lambda: files.enter_context(staged.create(folder, "rejects")))
         found, lookout = (
-            _Findings(recipe, rejects),
+            _Findings(recipe, unit, rejects),
             _Lookout(recipe, unit, progress, most_good_rows),
         )
 

@@ -12,7 +12,7 @@ from beam_tfrecord.errors import DataError, count
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.inputs.protocol import Segment
 from beam_tfrecord.plan.model import Plan, Recipe, Unit
-from beam_tfrecord.run import rejects
+from beam_tfrecord.run import limit, rejects
 from beam_tfrecord.run.model import Receipt, Written
 
 
@@ -135,7 +135,7 @@ def _check_bad_rows(state: RunState, read: Mapping[int, Receipt]) -> None:
         too_many = isinstance(job.max_bad_rows, int) and firm > job.max_bad_rows
         standings = {index: receipt.standing for index, receipt in read.items()}
         last = min(stop, len(known) - 1)
-        too_many |= rejects.is_lost(job, state.most_good_rows(), standings, last)
+        too_many |= limit.is_lost(job, state.most_good_rows(), standings, last)
     for unit, receipt in zip(state.units, known, strict=False) if too_many else ():
         if first := receipt.first_bad if is_settled else receipt.first_firm:
             raise _too_many(state, unit, first, list(read.values()))

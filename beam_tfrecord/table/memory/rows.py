@@ -57,7 +57,7 @@ class Refused(NamedTuple):
 
     def as_bad_row(self) -> BadRow:
         reason = self.misfit.reason(self.row)
-        return BadRow(None, None, self.misfit.column, reason, row=self.element)
+        return BadRow(None, 0, self.misfit.column, reason, row=self.element, place="")
 
     def as_marked(self, wanted: Wanted) -> RowBatch:
         """A row of nulls that will be read as this bad row."""
