@@ -13,8 +13,9 @@ from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.ops.base import is_fitted
 from beam_tfrecord.features.portions import portions
-from beam_tfrecord.features.records import PORTION_BYTES, encode_rows
-from beam_tfrecord.features.selection import Columns
+from beam_tfrecord.features.recipes import typed_columns
+from beam_tfrecord.features.records import encode_rows
+from beam_tfrecord.features.selection import ColumnNames
 from beam_tfrecord.features.spec import Spec, flatten, resolve
 from beam_tfrecord.job.feature import Feature
 from beam_tfrecord.job.keywords import Caller
@@ -127,7 +128,7 @@ def _is_only_missing(column: pa.Array | None) -> bool:
 
 def _without_idle_patterns(job: Job, columns: Iterable[str]) -> tuple[Job, list[str]]:
     """A pattern stands for the fields that the rows have, which may be none."""
-    names, idle = Columns(columns, ()), []
+    names, idle = ColumnNames(columns, ()), []
     sections = {}
     for section in ("features", "feature_lists"):
         entries = getattr(job, section) or {}
@@ -228,11 +229,11 @@ class RowEncoder:
         whole = rows.as_source(schemas.conformed(own.batch, row_type))
         if own.elements:
             self._defaults.check(spec, whole)
-        for batch in portions(spec, whole, PORTION_BYTES):
-            built = build(spec, Types(), Fitted(), batch)
+        for batch in portions(spec, whole):
+            built = build(spec, typed_columns(spec, Types(), batch), Fitted())
             for line in inference.settle(spec, built.types, built.types).warnings:
                 self._warn(line)
-            records = encode_rows(self._job, batch.rows, built)
+            records = encode_rows(self._job, built)
             faults = [*built.faults, *records.faults]
             first = {row: fault for fault in reversed(faults) for row in fault.rows.tolist()}
             places = batch.lines()

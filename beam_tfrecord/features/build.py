@@ -17,10 +17,9 @@ from beam_tfrecord.features.faults import Fault, FeatureFaults, Hints, Why
 from beam_tfrecord.features.fits.stored import Fitted, fit_of
 from beam_tfrecord.features.ops.base import Applied, Op, OpContext
 from beam_tfrecord.features.parse import parse, plain_scalars
-from beam_tfrecord.features.recipes import FeatureRecipe, recipes_of, typed_columns
+from beam_tfrecord.features.recipes import FeatureRecipe, recipes_of
 from beam_tfrecord.features.spec import VALUES, Resolved, Spec
 from beam_tfrecord.table import arrays
-from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.columns import TypedColumns
 from beam_tfrecord.table.evidence import Types
 from beam_tfrecord.table.nested import Items, Nested
@@ -46,10 +45,9 @@ class Built(NamedTuple):
     keys: dict[str, pa.Array]
 
 
-def build(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Built:
+def build(spec: Spec, columns: TypedColumns, fitted: Fitted | None) -> Built:
     """With no `fitted`, the features that need it only give values to tally."""
-    columns = typed_columns(spec, types, batch)
-    book = recipes_of(spec, columns.types)
+    book, batch = recipes_of(spec, columns.types), columns.batch
     made: dict[str, dict[str, pa.Array]] = {"features": {}, "feature_lists": {}, "keys": {}}
     faults: list[Fault] = []
     to_tally: dict[str, Nested] = {}

@@ -22,6 +22,7 @@ from beam_tfrecord.table.evidence import Types
 from beam_tfrecord.table.memo import FOR_ALL_WORKERS, by_identity
 from beam_tfrecord.table.sources import Source
 
+_PORTION_BYTES = 16 << 20  # Of the files that `read_file` holds at a time.
 SLICE_BYTES = 8 << 20  # Of defaults.
 _SLICE_BYTES_A_FEATURE = 1 << 15  # Each feature of a slice has a fixed cost.
 _VALUE_BYTES = 8
@@ -128,7 +129,7 @@ def by_defaults(spec: Spec, batch: Batch) -> Iterator[Batch]:
         yield dataclasses.replace(_rows(batch, lines, start, end), within=Within(batch, start))
 
 
-def portions(spec: Spec, batch: Batch, limit_bytes: int) -> Iterator[Batch]:
+def portions(spec: Spec, batch: Batch, limit_bytes: int = _PORTION_BYTES) -> Iterator[Batch]:
     """The batch, in parts that are safe to build. `limit_bytes` is for the files that they name."""
     for portion in by_files(spec, batch, limit_bytes):
         yield from by_defaults(spec, portion)

@@ -13,8 +13,6 @@ from beam_tfrecord.features.faults import Fault, size_hint
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.table import arrays
 
-PORTION_BYTES = 16 << 20  # Of the files that `read_file` holds at a time.
-
 
 class RowRecords(NamedTuple):
     """A record for every row, bad ones too; and the rows whose record is too large."""
@@ -44,7 +42,7 @@ def held_to(limit: int, framed: Framed) -> RowRecords:
 
 
 def encode_rows(
-    job: Job, rows: int, built: Built, allocate: Callable[[int], pa.Buffer] = pa.allocate_buffer
+    job: Job, built: Built, allocate: Callable[[int], pa.Buffer] = pa.allocate_buffer
 ) -> RowRecords:
     lists = built.feature_lists if job.feature_lists else None
-    return held_to(job.max_record_size, encode(rows, built.features, lists, allocate))
+    return held_to(job.max_record_size, encode(built.rows, built.features, lists, allocate))

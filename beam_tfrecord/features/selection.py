@@ -21,7 +21,7 @@ class Chosen(NamedTuple):
     columns: tuple[str, ...]
 
 
-class Columns:
+class ColumnNames:
     """The input's columns, in file order."""
 
     def __init__(self, names: Iterable[str], exclude: Iterable[str]) -> None:
@@ -69,14 +69,14 @@ class Columns:
         return JobError(f"{owner}: {problem} {show(name)}{advice}")
 
 
-def _packed(feature: Feature, columns: Columns, owner: str) -> Chosen:
+def _packed(feature: Feature, columns: ColumnNames, owner: str) -> Chosen:
     entries = packed_entries(feature)
     return Chosen(
         feature, tuple(name for entry in entries for name in columns.expand(entry, owner))
     )
 
 
-def _expanded(name: str, feature: Feature, columns: Columns, owner: str) -> dict[str, Chosen]:
+def _expanded(name: str, feature: Feature, columns: ColumnNames, owner: str) -> dict[str, Chosen]:
     """The features that a pattern gives, or the name of a struct."""
     source = feature.column or name
     found = columns.expand(source, owner)
@@ -92,7 +92,9 @@ def _expanded(name: str, feature: Feature, columns: Columns, owner: str) -> dict
     }
 
 
-def _choose(section: str, entries: Mapping[str, Feature], columns: Columns) -> dict[str, Chosen]:
+def _choose(
+    section: str, entries: Mapping[str, Feature], columns: ColumnNames
+) -> dict[str, Chosen]:
     explicit: dict[str, Chosen] = {}
     matched: dict[str, tuple[str, Chosen]] = {}
     fallback = None
@@ -121,7 +123,7 @@ def _choose(section: str, entries: Mapping[str, Feature], columns: Columns) -> d
     return {name: each for name, each in taken.items() if name not in packed} | found
 
 
-def choose(job: Job, columns: Columns) -> tuple[dict[str, Chosen], dict[str, Chosen]]:
+def choose(job: Job, columns: ColumnNames) -> tuple[dict[str, Chosen], dict[str, Chosen]]:
     """The job's features and feature lists, each with an explicit name."""
     lists = _choose("feature_lists", job.feature_lists or {}, columns)
     entries, keeps_others = job.features, job.other_columns == "keep"

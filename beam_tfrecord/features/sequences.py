@@ -71,7 +71,7 @@ def _uniform(array: pa.Array) -> pa.Array:
     """One Arrow type for each kind of feature, so that any two batches can be joined."""
     if array.null_count == len(array):
         return pa.nulls(len(array))  # Its type may not be known yet.
-    is_list = hasattr(array.type, "value_field")
+    is_list = arrays.is_list(array.type)
     element = array.type.value_type if is_list else array.type
     if element not in (pa.int64(), pa.float32()):
         element = pa.large_binary()

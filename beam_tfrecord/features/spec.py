@@ -390,7 +390,7 @@ def flatten(default: Any) -> list[str]:
 
 
 def _key_columns(
-    job: Job, columns: selection.Columns, types: Mapping[str, pa.DataType]
+    job: Job, columns: selection.ColumnNames, types: Mapping[str, pa.DataType]
 ) -> list[str]:
     wanted: dict[str, str] = {}
     if job.group:
@@ -414,7 +414,7 @@ def resolve(
     is_append: bool = False,
 ) -> Spec:
     """Matches the job with all leaf columns of the input. Raises JobError if it cannot work."""
-    names = selection.Columns(columns, job.exclude)
+    names = selection.ColumnNames(columns, job.exclude)
     chosen, chosen_lists = selection.choose(job, names)
     columns = dict(columns)
     for section, has_steps in ((chosen, False), (chosen_lists, job.group is None)):

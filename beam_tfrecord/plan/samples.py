@@ -13,6 +13,7 @@ from beam_tfrecord.features.build import Built, build
 from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.fits.tally import Tally
 from beam_tfrecord.features.infer import inference
+from beam_tfrecord.features.recipes import typed_columns
 from beam_tfrecord.features.records import encode_rows
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.features.splits import assign
@@ -84,7 +85,7 @@ def _built(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Ite
 
 def _slices(spec: Spec, types: Types, fitted: Fitted | None, batch: Batch) -> Iterator[_Slice]:
     for rows in portions.by_defaults(spec, batch):
-        built = build(spec, types, fitted, rows)
+        built = build(spec, typed_columns(spec, types, rows), fitted)
         types = built.types
         yield rows, built
 
@@ -96,7 +97,7 @@ def _sizes(job: Job, spec: Spec, split: str | None, slices: Iterable[_Slice]) ->
     for batch, built in slices:
         assign(job, spec, batch, built, split)
         if not job.group:
-            exchanged += int(encode_rows(job, batch.rows, built).framed.offsets[-1])
+            exchanged += int(encode_rows(job, built).framed.offsets[-1])
             continue
         events = sequences.events(job.group, built)
         exchanged += sum(values.nbytes for values in events.values()) + 16 * batch.rows

@@ -6,6 +6,7 @@ from beam_tfrecord.codec.encode import frame
 from beam_tfrecord.features import sequences
 from beam_tfrecord.features.build import Built, build
 from beam_tfrecord.features.faults import good_rows
+from beam_tfrecord.features.recipes import typed_columns
 from beam_tfrecord.features.records import RowRecords, encode_rows, held_to
 from beam_tfrecord.features.splits import assign
 from beam_tfrecord.plan.model import RECORD, Recipe
@@ -32,9 +33,11 @@ def convert_batch(
         share: Of the unit, that is read with this batch.
     """
     job, spec = recipe.job, recipe.spec
-    built = build(spec, types, recipe.fitted, batch)
+    columns = typed_columns(spec, types, batch)
+    built = build(spec, columns, recipe.fitted)
+    del columns  # Its parsed values, where they are not the features themselves.
     splits = assign(job, spec, batch, built, file_split)
-    records = _encode(recipe, batch.rows, built, sink)
+    records = _encode(recipe, built, sink)
 
     faults = [*built.faults, *splits.faults, *(records.faults if records else ())]
     faults += sequences.faults(job.group, spec, built) if job.group else ()
@@ -44,12 +47,12 @@ def convert_batch(
         sink.add(converted, share)
 
 
-def _encode(recipe: Recipe, rows: int, built: Built, sink: RowSink) -> RowRecords | None:
+def _encode(recipe: Recipe, built: Built, sink: RowSink) -> RowRecords | None:
     """None where rows do not become records: they are steps of groups, or are only looked at."""
     if recipe.job.group:
         return None
     if recipe.ready:
         return held_to(recipe.job.max_record_size, frame(built.features[RECORD]))
     if recipe.writes and recipe.fitted is not None:
-        return encode_rows(recipe.job, rows, built, sink.allocate)
+        return encode_rows(recipe.job, built, sink.allocate)
     return None

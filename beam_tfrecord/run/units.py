@@ -5,7 +5,6 @@ import functools
 from collections.abc import Hashable, Iterator, Mapping
 
 from beam_tfrecord.features.portions import portions
-from beam_tfrecord.features.records import PORTION_BYTES
 from beam_tfrecord.inputs import segments
 from beam_tfrecord.inputs.protocol import SegmentReport
 from beam_tfrecord.inputs.segments import SegmentReader
@@ -45,7 +44,7 @@ class UnitReader:
             try:
                 for read in reading:
                     self.most_rows = others + segments.most_rows(segment, reading.report, read.done)
-                    for batch in portions(recipe.spec, read, PORTION_BYTES):
+                    for batch in portions(recipe.spec, read):
                         yield number, batch, (before + batch.done * segment.weight) / whole
             finally:
                 reading.close()
@@ -115,10 +114,8 @@ def read_unit(
     with contextlib.ExitStack() as files:
         sink = sink_for(recipe)(recipe, unit, folder, files)
         rejects = Rejects(lambda: files.enter_context(staged.create(folder, "rejects")))
-        found, lookout = (
-            _Findings(recipe, unit, rejects),
-            _Lookout(recipe, unit, progress, most_good_rows),
-        )
+        found = _Findings(recipe, unit, rejects)
+        lookout = _Lookout(recipe, unit, progress, most_good_rows)
 
         def is_futile() -> bool:
             is_hopeless = rejects.firm > found.allowed or unit.index > progress.hopeless_after

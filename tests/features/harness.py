@@ -7,15 +7,20 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord.codec.encode import encode
-from beam_tfrecord.features.build import build
+from beam_tfrecord.features.build import build as build_features
 from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.fits.tally import Tally
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.pin import describe, pin
+from beam_tfrecord.features.recipes import typed_columns
 from beam_tfrecord.features.spec import resolve
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.evidence import Types
+
+
+def build(spec, types, fitted, batch):
+    return build_features(spec, typed_columns(spec, types, batch), fitted)
 
 
 def _batch(columns, path, **more):

@@ -20,9 +20,9 @@ def built_rows(monkeypatch):
     """The rows of each batch that is built."""
     found, build = [], batches.build
 
-    def noting(spec, types, fitted, batch):
-        found.append(batch.rows)
-        return build(spec, types, fitted, batch)
+    def noting(spec, columns, fitted):
+        found.append(columns.batch.rows)
+        return build(spec, columns, fitted)
 
     monkeypatch.setattr(batches, "build", noting)
     return found

@@ -9,11 +9,10 @@ import pyarrow as pa
 import pytest
 
 from beam_tfrecord.errors import DataError, JobError
-from beam_tfrecord.features.build import build
 from beam_tfrecord.features.fits.stored import Fitted, stored_files
 from beam_tfrecord.features.fits.tally import Tally
 from beam_tfrecord.job.model import Job
-from tests.features.harness import csv, one, parquet, run, spec_of
+from tests.features.harness import build, csv, one, parquet, run, spec_of
 
 
 def in_parts(values, parts):

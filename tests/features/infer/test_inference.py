@@ -10,12 +10,11 @@ import pyarrow as pa
 import pytest
 
 from beam_tfrecord.errors import DataError
-from beam_tfrecord.features.build import build
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.evidence import Types
-from tests.features.harness import csv, f32, one, parquet, run, spec_of
+from tests.features.harness import build, csv, f32, one, parquet, run, spec_of
 
 DAY = 86_400_000_000
 JANUARY_31 = 19_753 * DAY
