@@ -76,9 +76,9 @@ def test_arrow_finds_the_cells_that_the_scanner_counted(write):
         records = []
         while len(records) < 15:
             text = random_case(rng)[1][: rng.randrange(30)].decode(errors="ignore").encode() + b"\n"
-            found = scan.scan(text, True, scan.Rules(syntax, 2))
+            found = scan.scan(text, True, scan.ScanRules(syntax, 2))
             if len(found.kinds) == 1 and found.kinds[0] <= twin.DOUBLED and found.open_line < 0:
-                ended = scan.scan(text, False, scan.Rules(syntax)).size_bytes
+                ended = scan.scan(text, False, scan.ScanRules(syntax)).size_bytes
                 records += [text] if ended and not text.endswith(b"\r\n") else []
         path = write(b"first" + syntax.delimiter.encode() + b"second\n" + b"".join(records))
         result = read(path, 2, 150, header=True, skip_rows=0, encoding="utf-8", **syntax._asdict())
