@@ -117,10 +117,10 @@ def plan(content, files, suffix, shuffle):
     from beam_tfrecord.pipeline import runners
     from beam_tfrecord.pipeline.convert import ConvertToTFRecord
     from beam_tfrecord.plan.planner import plan_conversion
-    from beam_tfrecord.storage import remote
+    from beam_tfrecord.storage import objects
 
     service = SimulatedService(content, files, suffix)
-    remote.store_for = lambda path, options: ObjectStore(service)
+    objects.store_for = lambda path, options: ObjectStore(service)
     job = Job(
         input={"paths": ["gs://simulated/in"]},
         output={"path": "gs://simulated/out", "shuffle": shuffle},

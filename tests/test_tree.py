@@ -4,8 +4,6 @@ import ast
 import collections
 from pathlib import Path
 
-import pytest
-
 import beam_tfrecord
 
 PACKAGE = Path(beam_tfrecord.__file__).parent
@@ -17,7 +15,6 @@ def test_no_folder_has_more_than_15_modules():
     assert {folder: size for folder, size in sizes.items() if size > 15} == {}
 
 
-@pytest.mark.xfail(reason="some folders are still being reshaped")
 def test_a_class_name_is_used_once():
     homes = collections.defaultdict(list)
     for path in MODULES:

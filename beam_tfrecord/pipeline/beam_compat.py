@@ -10,7 +10,7 @@ from typing import Any, Literal
 from apache_beam.options import pipeline_options
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from beam_tfrecord.storage.remote import missing_extra
+from beam_tfrecord.storage.objects import missing_extra
 
 RunnerKind = Literal["dask", "dataflow", "direct", "flink", "fn_api", "prism", "spark", "other"]
 

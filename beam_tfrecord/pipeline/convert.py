@@ -12,7 +12,7 @@ from beam_tfrecord.errors import JobError
 from beam_tfrecord.job.keywords import CURRENT, Caller
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import reporting, runners, stages
-from beam_tfrecord.pipeline.bad_rows import HandlesBadRows
+from beam_tfrecord.pipeline.reporting import HandlesBadRows
 from beam_tfrecord.plan.model import Plan
 from beam_tfrecord.plan.planner import NothingToDo, output_of, plan_conversion
 from beam_tfrecord.run import distributed, passes

@@ -20,7 +20,7 @@ from beam_tfrecord.features.infer import typed_rows
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.keywords import Caller
 from beam_tfrecord.pipeline import reporting, runners, stages
-from beam_tfrecord.pipeline.bad_rows import HandlesBadRows, passed_on
+from beam_tfrecord.pipeline.reporting import HandlesBadRows, passed_on
 from beam_tfrecord.plan.model import Plan
 from beam_tfrecord.plan.planner import plan_scan
 from beam_tfrecord.run import distributed, passes

@@ -1,11 +1,12 @@
-"""What a runner's console shows of us: display data, counters and lineage."""
+"""What our transforms tell beside their output: display data, counters, lineage and bad rows."""
 
 import io
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.metrics import Metrics
 from apache_beam.transforms.display import DisplayDataItem
@@ -13,14 +14,16 @@ from apache_beam.transforms.display import DisplayDataItem
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.read.listing import Listing, open_listed, stamp_of
-from beam_tfrecord.errors import BadRow, printable, show_some
+from beam_tfrecord.errors import BadRow, DataError, JobError, printable, show_some
 from beam_tfrecord.job.model import Job
+from beam_tfrecord.pipeline import runners
 from beam_tfrecord.run import rejected_lines
 from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.table.memory import unfit
 
 NAMESPACE = "beam_tfrecord"
 _MOST_SOURCES = 100  # Past that, lineage names their folders.
+_TAG = "bad_rows"
 
 
 def display_data(job: Job) -> dict[str, Any]:
@@ -85,3 +88,48 @@ class Reporter:
                         if not unfit.is_reason(bad["reason"]):  # Else it was passed on as it came.
                             yield rejected_lines.as_bad_row(bad)
         yield output
+
+
+def passed_on(bad: BadRow, diverts: bool) -> BadRow:
+    """A bad row that may go among the good elements, since a handler will get it."""
+    if not diverts:
+        raise DataError(bad.message(), "to set such rows aside, use with_error_handler")
+    return bad
+
+
+def _route(element: Any) -> Iterator[Any]:
+    if isinstance(element, BadRow):
+        yield beam.pvalue.TaggedOutput(_TAG, (element.row, (DataError, element.message(), [])))
+    else:
+        yield element
+
+
+class HandlesBadRows(beam.PTransform):
+    """A transform that can send bad rows to an error handler instead of failing."""
+
+    _handler: Any = None
+
+    def with_error_handler(self, error_handler: Any) -> Self:
+        """Sends each bad row to the handler as Beam does: `(row, (DataError, message, []))`."""
+        self._handler = error_handler
+        return self
+
+    def _prepare(self, pipeline: beam.Pipeline) -> runners.Engine:
+        engine = runners.prepare(pipeline)
+        if self._handler is not None and not engine.tagged_outputs:
+            raise JobError(
+                f"{engine.name} would lose the bad rows that go to an error handler",
+                "leave with_error_handler out; max_bad_rows stores them beside a dataset",
+            )
+        return engine
+
+    def _tolerant(self, job: Job) -> Job:
+        """With a handler there is no limit on bad rows, unless the job sets one."""
+        return job if self._handler is None else job.for_error_handler()
+
+    def _divert(self, mixed: beam.PCollection, label: str = "RouteBadRows") -> beam.PCollection:
+        if self._handler is None:
+            return mixed
+        routed = mixed | label >> beam.FlatMap(_route).with_outputs(_TAG, main="good")
+        self._handler.add_error_pcollection(routed[_TAG])
+        return routed.good

@@ -14,7 +14,7 @@ from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.keywords import Caller
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import reporting, runners, stages
-from beam_tfrecord.pipeline.bad_rows import HandlesBadRows, passed_on
+from beam_tfrecord.pipeline.reporting import HandlesBadRows, passed_on
 from beam_tfrecord.run import distributed, passes, stager
 from beam_tfrecord.run.lifecycle import paths_of
 from beam_tfrecord.serving import RowEncoder

@@ -25,7 +25,7 @@ def is_remote(path: str) -> bool:
 def _store(path: str) -> Store:
     if not is_remote(path):
         return _LOCAL
-    from beam_tfrecord.storage.remote import store_for  # A local run needs none of it.
+    from beam_tfrecord.storage.objects import store_for  # A local run needs none of it.
 
     return store_for(path, options_for(path))
 

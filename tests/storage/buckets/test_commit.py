@@ -7,7 +7,7 @@ import pytest
 
 import beam_tfrecord as bt
 from beam_tfrecord import storage
-from beam_tfrecord.storage import remote
+from beam_tfrecord.storage import objects
 from tests import tables
 from tests.dataset import interleaving
 from tests.storage.buckets import servers
@@ -27,14 +27,14 @@ def strict_gcs():
 
 @pytest.fixture(params=["s3", "gs"])
 def bucket(request, new_bucket, monkeypatch):
-    remote.connect.cache_clear()
+    objects.connect.cache_clear()
     if request.param == "s3":
         yield new_bucket("s3")
     else:
         proxy = request.getfixturevalue("strict_gcs")
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", proxy.url)
         yield Bucket("gs", f"strict-{next(_numbers)}", proxy)
-    remote.connect.cache_clear()
+    objects.connect.cache_clear()
 
 
 def is_upload(call):

@@ -12,7 +12,7 @@ import pytest
 
 from beam_tfrecord import storage
 from beam_tfrecord.errors import JobError
-from beam_tfrecord.storage import patterns, remote, s3, streams
+from beam_tfrecord.storage import objects, patterns, s3, streams
 from tests.storage.buckets.servers import CUT
 
 MB = 1 << 20
@@ -29,9 +29,9 @@ def is_upload(call):
 
 @pytest.fixture
 def new_clients():
-    remote.connect.cache_clear()
+    objects.connect.cache_clear()
     yield
-    remote.connect.cache_clear()
+    objects.connect.cache_clear()
 
 
 @pytest.mark.parametrize("size", [0, 1, 64 << 10, 8 * MB, 17 * MB])
