@@ -1,5 +1,7 @@
 """Runs each contestant at most once a round, and keeps the medians over the rounds so far."""
 
+import gzip
+import itertools
 import json
 import os
 import shutil
@@ -15,6 +17,8 @@ ROOT = Path(__file__).resolve().parents[1]
 HOME = ROOT / "build" / "bench"
 PEERS_PYTHON = HOME / "peers" / "bin" / "python"
 OURS = (sys.executable, "-m", "beam_tfrecord")
+RELEASED = ("env", "PYTHONSAFEPATH=1", f"PYTHONPATH={HOME / 'released'}", *OURS)  # 1.0.0
+GIL_SAMPLES_A_SECOND = 250
 TINY_ROWS = 100  # So few that a run is all start-up.
 
 # Everything runs from cached bytecode, as an installed package does.
@@ -27,9 +31,9 @@ class DifferentValues(Exception):
     pass
 
 
-def untimed(*command):
+def untimed(*command, check=True):
     return subprocess.run(
-        list(map(str, command)), env=ENVIRONMENT, check=True, capture_output=True, text=True
+        list(map(str, command)), env=ENVIRONMENT, check=check, capture_output=True, text=True
     ).stdout
 
 
@@ -40,7 +44,7 @@ class Data:
     format: str
 
     def __str__(self):
-        return f"{self.name}, {self.rows:,} rows of {'CSV' if self.format == 'csv' else 'Parquet'}"
+        return f"{self.name}, {self.rows:,} rows of {self.format}"
 
     def folder(self):
         """Generates the files on first use."""
@@ -57,6 +61,7 @@ class Result:
     samples: list[Usage] = field(default_factory=list)
     output_bytes: int = 0
     shards: int = 0
+    listed: list | None = None  # The shards in the manifest, with their checksums.
     fingerprint: str = ""
     note: str = ""
 
@@ -76,6 +81,7 @@ class Bench:
         self.results: dict[tuple[str, str], Result] = {}
         self.checked: list[str] = []
         self._warm_peers: set[str] = set()
+        self._gil_seconds: dict[tuple[Data, str], float] = {}
         self.scratch = HOME / f"scratch-{os.getpid()}"
         self.output = self.scratch / "out"
 
@@ -84,8 +90,9 @@ class Bench:
 
     def warm_up(self):
         """Caches our bytecode, and the libraries' files."""
-        for format in ("csv", "parquet"):
-            untimed(*OURS, "convert", Data("clicks", TINY_ROWS, format).folder(), "-o", self.output)
+        for program, format in itertools.product((OURS, RELEASED), ("csv", "parquet")):
+            tiny = Data("clicks", TINY_ROWS, format).folder()
+            untimed(*program, "convert", tiny, "-o", self.output)
             shutil.rmtree(self.output)
 
     def run(self, data, who, command, cores=None, is_peer=False, check=False):
@@ -103,6 +110,9 @@ class Bench:
         if shards := [*self.output.glob("*.tfrecord"), *self.output.glob("*.tfrecord.gz")]:
             result.output_bytes = sum(shard.stat().st_size for shard in shards)
             result.shards = len(shards)
+        if (manifest := self.output / "manifest.json").exists():
+            splits = json.loads(manifest.read_text())["splits"]
+            result.listed = [shard for split in splits.values() for shard in split["shards"]]
         if check and not result.fingerprint:
             printed = untimed(sys.executable, "-m", "benchmarks.fingerprint", self.output)
             result.fingerprint = printed.strip()
@@ -120,11 +130,55 @@ class Bench:
             path.write_text(make_text())
         return path
 
-    def floor(self, data):
-        ours = self.ours(data)
-        sizes = (ours.output_bytes / data.rows, ours.output_bytes / ours.shards)
-        command = [sys.executable, "-m", "benchmarks.floor", data.folder(), self.output, *sizes]
-        return self.run(data, "the floor", command)
+    def released(self, data, *flags, label):
+        """1.0.0's cost, once it has written the very shards that we write. It runs as a peer."""
+        command = [*RELEASED, "convert", data.folder(), "-o", self.output, *flags]
+        theirs = self.run(data, f"1.0.0 {label}", command, is_peer=True)
+        ours = self.ours(data, *flags, label=label)
+        self._same(f"{data}: 1.0.0 {label}, byte for byte", ours.listed, theirs.listed)
+        return theirs
+
+    def _converted(self, data, flags):
+        folder = self.scratch / f"{data.folder().name}-{Path(flags[-1]).stem}"
+        if not folder.exists():
+            untimed(*OURS, "convert", data.folder(), "-o", folder, *flags)
+        return folder
+
+    def floor(self, data, *flags, label):
+        folder = self._converted(replace(data, rows=min(data.rows, 20_000)), flags)
+        shard = max(folder.glob("*.tfrecord*"), key=lambda path: path.stat().st_size)
+        splits = json.loads((folder / "manifest.json").read_text())["splits"].values()
+        (records,) = [s["records"] for p in splits for s in p["shards"] if s["file"] == shard.name]
+        with gzip.open(shard) if shard.suffix == ".gz" else shard.open("rb") as file:
+            row_bytes = file.seek(0, os.SEEK_END) / records
+        arguments = data.folder(), self.output, shard, row_bytes
+        command = [sys.executable, "-m", "benchmarks.floor", *arguments]
+        return self.run(data, f"the floor, {label}", command)
+
+    def gil_seconds(self, data, *flags, label):
+        """How long some thread holds the GIL, by py-spy's samples of a run with one worker."""
+        samples = self.scratch / "samples.txt"
+        spy = [PEERS_PYTHON.with_name("py-spy"), "record", "--gil", "--nonblocking", "-f", "raw"]
+        convert = [*OURS, "convert", data.folder(), "-o", self.output, *flags, "--workers", "1"]
+        if (data, label) not in self._gil_seconds:
+            untimed(
+                *spy, "--rate", GIL_SAMPLES_A_SECOND, "-o", samples, "--", *convert, check=False
+            )
+            shutil.rmtree(self.output)
+            held = sum(int(line.rpartition(" ")[2]) for line in samples.read_text().splitlines())
+            self._gil_seconds[data, label] = held / GIL_SAMPLES_A_SECOND
+        return self._gil_seconds[data, label]
+
+    def counted_peer(self, name, data):
+        """The cost of a peer whose values are not ours, once it has written a record a row."""
+        script = [PEERS_PYTHON, "-m", f"benchmarks.peers.{name}"]
+        if name not in self._warm_peers:
+            untimed(PEERS_PYTHON, "-c", f"import {script[-1]}")
+            self._warm_peers.add(name)
+        result = self.run(data, name, [*script, data.folder(), self.output], None, True, True)
+        records = result.fingerprint.partition(" ")[0]
+        self._same(f"{data}: {name}, as many records", f"{data.rows:,}", records)
+        return result
 
     def _peer(self, name, data, arguments, check):
         script = [PEERS_PYTHON, "-m", f"benchmarks.peers.{name}"]
@@ -157,11 +211,9 @@ class Bench:
             note=f" (from {part.rows:,} rows)",
         )
 
-    def reading_seconds(self, data):
+    def reading_seconds(self, data, *flags):
         """How long our `batches` and `tf.data` take over the converted `data`, imports aside."""
-        folder = self.scratch / "to-read"
-        if not folder.exists():
-            untimed(*OURS, "convert", data.folder(), "-o", folder)
+        folder = self._converted(data, flags)
         seconds, seen = [], []
         for python, reader in ((sys.executable, "batches"), (PEERS_PYTHON, "tf.data")):
             command = [python, "-m", "benchmarks.read_back", reader, folder]

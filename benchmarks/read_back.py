@@ -1,4 +1,4 @@
-"""Reads converted `clicks` in batches. Arguments: `batches` or `tf.data`, and FOLDER.
+"""Reads the real job's train split in batches. Arguments: `batches` or `tf.data`, and FOLDER.
 
 Prints the seconds that reading took, imports aside, and what it saw.
 """
@@ -9,27 +9,24 @@ import sys
 import time
 
 BATCH_ROWS = 1024
-FILL = {f"I{n}": 0 for n in range(1, 14)} | {f"C{n}": b"" for n in range(1, 27)}
+NAMES = ["label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27))]
 
 
 def our_reader():
     from beam_tfrecord import Dataset
 
-    return lambda folder: Dataset(folder).batches(BATCH_ROWS, fill=FILL)
+    return lambda folder: Dataset(folder).batches(BATCH_ROWS, split="train")
 
 
 def tensorflow_reader():
     import tensorflow as tf
 
-    spec = {
-        name: tf.io.FixedLenFeature([], tf.string if fill == b"" else tf.int64, fill)
-        for name, fill in (FILL | {"label": 0}).items()
-    }
+    spec = {n: tf.io.FixedLenFeature([], tf.float32 if n[0] == "I" else tf.int64) for n in NAMES}
 
     def read(folder):
-        shards = sorted(glob.glob(f"{glob.escape(folder)}/*.tfrecord"))
+        shards = sorted(glob.glob(f"{glob.escape(folder)}/train-*"))
         return (
-            tf.data.TFRecordDataset(shards, buffer_size=8 << 20)
+            tf.data.TFRecordDataset(shards, "GZIP", 8 << 20, tf.data.AUTOTUNE)
             .batch(BATCH_ROWS)
             .map(lambda records: tf.io.parse_example(records, spec), tf.data.AUTOTUNE)
             .prefetch(tf.data.AUTOTUNE)
@@ -42,7 +39,7 @@ def main(reader, folder):
     import numpy as np
 
     read = our_reader() if reader == "batches" else tensorflow_reader()
-    for shard in glob.glob(f"{glob.escape(folder)}/*.tfrecord"):  # Both find it in the cache.
+    for shard in glob.glob(f"{glob.escape(folder)}/train-*"):  # Both find it in the cache.
         with open(shard, "rb") as file:
             while file.read(1 << 20):
                 pass
@@ -50,7 +47,7 @@ def main(reader, folder):
     start = time.perf_counter()
     for batch in read(folder):
         rows += len(batch["label"])
-        total += int(np.asarray(batch["I7"]).sum())
+        total += int(np.asarray(batch["C7"]).sum())
     print(json.dumps({"seconds": time.perf_counter() - start, "seen": [rows, total]}))
 
 

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.bench import HOME, OURS, PEERS_PYTHON, Bench, DifferentValues, untimed
-from benchmarks.figures import FIGURES
+from benchmarks.figures import FIGURES, USUAL
 
 _VERSIONS = (
     "import sys, importlib.metadata as m;"
@@ -22,10 +22,16 @@ _VERSIONS = (
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     add = parser.add_argument
-    add("--only", nargs="+", choices=FIGURES, default=FIGURES, help="the figures to measure")
-    add("--scale", type=float, default=1, help="multiplies all row counts; targets are for 1")
+    usual = [figure.__name__ for figure in USUAL]
+    add("--only", nargs="+", choices=FIGURES, default=usual, help="the figures to measure")
+    add("--scale", type=float, default=1, help="multiplies all row counts")
     add("--repeats", type=int, default=3, help="runs of ours and of the floor (3)")
-    add("--peer-repeats", type=int, default=1, help="runs of each peer, at most --repeats (1)")
+    add(
+        "--peer-repeats",
+        type=int,
+        default=1,
+        help="runs of 1.0.0 and the peers, at most --repeats (1)",
+    )
     add("--whole-peers", action="store_true", help="give slow peers all the rows, not a slice")
     add("--cores", type=int, default=2, help="how many cores everything runs on (2)")
     add("--fresh-data", action="store_true", help="generate the data again; it is kept otherwise")
@@ -42,7 +48,14 @@ def print_setting(bench):
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     ours = untimed(sys.executable, "-c", _VERSIONS, "apache-beam", "pyarrow")
     theirs = untimed(
-        PEERS_PYTHON, "-c", _VERSIONS, "tfx-bsl", "apache-beam", "tensorflow", "pandas"
+        PEERS_PYTHON,
+        "-c",
+        _VERSIONS,
+        "tensorflow-transform",
+        "tfx-bsl",
+        "apache-beam",
+        "tensorflow",
+        "pandas",
     )
     print(f"- Machine: {len(bench.cores)} cores of {model[1] if model else platform.machine()}")
     print(
@@ -54,11 +67,7 @@ def print_setting(bench):
 
 
 def report(bench, rows):
-    verdicts = {True: "yes", False: "**no**", None: ""}
-    print_table(
-        ["figure", "ours", "against", "result", "target", "met"],
-        [[*row[:-1], verdicts[row.met]] for row in rows],
-    )
+    print_table(["figure", "ours", "against", "ratio"], rows)
     print_table(
         ["input", "run", "runs", "wall s", "CPU s", "peak MB", "output MB"],
         [
@@ -107,6 +116,8 @@ def main():
         shutil.rmtree(bench.scratch)
     print_setting(bench)
     report(bench, [row for figure in rows.values() for row in figure])
+    if "transform" in rows:
+        print(f"\nThe chart is {HOME / 'speed.svg'}")
     if failed := [name for name in arguments.only if name not in rows]:
         sys.exit(f"not measured: {', '.join(failed)}")
 

@@ -82,19 +82,21 @@ FILE_ROWS = {
 
 def write(name, rows, suffix, folder):
     make = next(workload for workload in FILE_ROWS if workload.__name__ == name)
-    files = 1 if rows <= 100 else 2 * math.ceil(rows / FILE_ROWS[make] / 2)
+    is_single = rows <= 100 or suffix.startswith("one.")  # One row group, or one stream.
+    files = 1 if is_single else 2 * math.ceil(rows / FILE_ROWS[make] / 2)
     partial = folder.with_name(f"{folder.name}.partial")
     partial.mkdir(parents=True, exist_ok=True)
     for index in range(files):
         first, end = rows * index // files, rows * (index + 1) // files
         table = pa.table(make(np.random.default_rng(index), first, end - first, rows))
         path = partial / f"part-{index:03}.{suffix}"
-        if suffix == "parquet":
-            pyarrow.parquet.write_table(table, path)
+        if suffix.endswith("parquet"):
+            pyarrow.parquet.write_table(table, path, row_group_size=len(table))
         else:
             quoting = "needed" if make is reviews else "none"
             options = pyarrow.csv.WriteOptions(quoting_style=quoting, quoting_header="none")
-            pyarrow.csv.write_csv(table, path, options)
+            with pa.output_stream(path) as stream:  # Compressed if its name says so.
+                pyarrow.csv.write_csv(table, stream, options)
     partial.rename(folder)
 
 

@@ -1,4 +1,4 @@
-# `make bench ARGS='--only clicks --repeats 1'`; ARGS=--help lists the choices.
+# `make bench ARGS='--only real --repeats 1'`; ARGS=--help lists the choices.
 BENCH := build/bench
 
 .PHONY: bench bench-memory bench-plan bench-rough
@@ -15,7 +15,14 @@ $(BENCH)/peers/installed: benchmarks/requirements-peers.txt
 	$(@D)/bin/python -m pip install --quiet -r $<
 	touch $@
 
-bench: $(VENV)/installed $(BENCH)/ours/installed $(BENCH)/peers/installed
+# Release 1.0.0, to compare with. It runs on the same dependencies as we do.
+$(BENCH)/released/installed: | $(BENCH)/ours/installed
+	rm -rf $(@D) $(@D)-source && mkdir -p $(@D)-source
+	git archive b9bed14 | tar -x -C $(@D)-source
+	$(BENCH)/ours/bin/python -m pip install --quiet --no-deps --target $(@D) $(@D)-source
+	touch $@
+
+bench: $(VENV)/installed $(addsuffix /installed,$(addprefix $(BENCH)/,ours released peers))
 	$(BENCH)/ours/bin/python -m benchmarks.run $(ARGS)
 
 bench-memory: $(VENV)/installed
