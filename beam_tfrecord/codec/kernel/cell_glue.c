@@ -1,61 +1,61 @@
 /* scan_cells, hash_cells and json_rows. Their twins in table/cells/ document their arguments. */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "cell_glue.h"
 
-#include "cell.h"
 #include "cell_json.h"
 
 #define MOST_ROWS ((Py_ssize_t)1 << (sizeof(Py_ssize_t) * 8 - 6))
 
 typedef struct {
-  Py_buffer validity, offsets, data;
-  CellColumn column;
+  BorrowedColumn cells;
   CellCast cast;
   unsigned long long salt;
   int64_t result;
 } Task;
 
-static bool refuse(const char *message) {
+bool refuse(const char *message) {
   PyErr_SetString(PyExc_ValueError, message);
   return false;
 }
 
-static bool borrow(PyObject *object, Py_buffer *view) {
+bool borrow(PyObject *object, Py_buffer *view) {
   return object == Py_None || PyObject_GetBuffer(object, view, PyBUF_SIMPLE) == 0;
 }
 
-static bool open_column(PyObject *source, Py_ssize_t rows, Task *task) {
+bool open_column(PyObject *source, Py_ssize_t rows, BorrowedColumn *cells) {
   int layout;
   PyObject *validity, *offsets, *data;
   Py_ssize_t first;
   if (!PyTuple_Check(source)) return refuse("a column must be a tuple");
   if (!PyArg_ParseTuple(source, "iOOOn", &layout, &validity, &offsets, &data, &first) ||
-      !borrow(validity, &task->validity) || !borrow(offsets, &task->offsets) ||
-      !borrow(data, &task->data)) {
+      !borrow(validity, &cells->validity) || !borrow(offsets, &cells->offsets) ||
+      !borrow(data, &cells->data)) {
     return false;
   }
-  if (layout < 0 || layout >= LAYOUTS || first < 0 || first > MOST_ROWS) {
-    return refuse("bad layout or first row");
+  if (layout < 0 || layout >= LAYOUTS || first < 0 || first > MOST_ROWS || rows < 0 ||
+      rows > MOST_ROWS) {
+    return refuse("bad layout or rows");
   }
   Py_ssize_t end = first + rows;
   bool long_enough = layout > LAYOUT_LARGE_TEXT
-                         ? task->data.len / 8 >= end
-                         : task->offsets.len / (layout == LAYOUT_TEXT ? 4 : 8) > end;
-  if (rows && (!long_enough || (validity != Py_None && task->validity.len < (end + 7) / 8))) {
+                         ? cells->data.len / 8 >= end
+                         : cells->offsets.len / (layout == LAYOUT_TEXT ? 4 : 8) > end;
+  if (rows && (!long_enough || (validity != Py_None && cells->validity.len < (end + 7) / 8))) {
     return refuse("a buffer is too short for its column");
   }
-  const uint8_t *bytes = task->data.buf ? task->data.buf : (const void *)"";
-  task->column =
-      (CellColumn){layout, task->validity.buf, task->offsets.buf, bytes, task->data.len, first};
+  const uint8_t *bytes = cells->data.buf ? cells->data.buf : (const void *)"";
+  cells->column =
+      (CellColumn){layout, cells->validity.buf, cells->offsets.buf, bytes, cells->data.len, first};
   return true;
 }
 
+void close_column(BorrowedColumn *cells) {
+  PyBuffer_Release(&cells->validity);
+  PyBuffer_Release(&cells->offsets);
+  PyBuffer_Release(&cells->data);
+}
+
 static void close_tasks(Task *tasks, Py_ssize_t count) {
-  for (Py_ssize_t i = 0; tasks && i < count; i++) {
-    PyBuffer_Release(&tasks[i].validity);
-    PyBuffer_Release(&tasks[i].offsets);
-    PyBuffer_Release(&tasks[i].data);
-  }
+  for (Py_ssize_t i = 0; tasks && i < count; i++) close_column(&tasks[i].cells);
   PyMem_Free(tasks);
 }
 
@@ -70,7 +70,7 @@ static Task *open_tasks(PyObject *columns, PyObject *options, Py_ssize_t rows) {
   if (!tasks) return (Task *)PyErr_NoMemory();
   for (Py_ssize_t i = 0; i < count; i++) {
     PyObject *source = PyList_GetItem(columns, i);
-    if (!source || !open_column(source, rows, &tasks[i])) {
+    if (!source || !open_column(source, rows, &tasks[i].cells)) {
       close_tasks(tasks, count);
       return NULL;
     }
@@ -125,7 +125,7 @@ static PyObject *scan_cells(PyObject *module, PyObject *arguments) {
   if (ready) {
     Py_BEGIN_ALLOW_THREADS
     for (Py_ssize_t i = 0; rows && i < count; i++) {
-      tasks[i].result = cell_scan(&tasks[i].column, rows, &tasks[i].cast,
+      tasks[i].result = cell_scan(&tasks[i].cells.column, rows, &tasks[i].cast,
                                   (uint8_t *)values.buf + i * stride * width,
                                   (uint8_t *)validity.buf + i * stride / 8,
                                   forms.len ? (uint8_t *)forms.buf + i * stride * 4 : NULL);
@@ -161,7 +161,7 @@ static PyObject *hash_cells(PyObject *module, PyObject *arguments) {
   if (ready) {
     Py_BEGIN_ALLOW_THREADS
     for (Py_ssize_t i = 0; i < count; i++) {
-      tasks[i].result = cell_hash(&tasks[i].column, rows, canonical, tasks[i].salt, sums.buf);
+      tasks[i].result = cell_hash(&tasks[i].cells.column, rows, canonical, tasks[i].salt, sums.buf);
     }
     Py_END_ALLOW_THREADS
     results = results_of(tasks, count);
@@ -205,7 +205,7 @@ static PyObject *json_rows(PyObject *module, PyObject *arguments) {
   if (tasks && !fields) PyErr_NoMemory();
   bool ready = fields && (ends.len / 8 >= rows || refuse("an output is too short"));
   for (Py_ssize_t i = 0; ready && i < count; i++) {
-    ready = read_field(PyList_GetItem(sources, i), &tasks[i].column, &fields[i]);
+    ready = read_field(PyList_GetItem(sources, i), &tasks[i].cells.column, &fields[i]);
   }
   int64_t size = 0;
   if (ready) {
