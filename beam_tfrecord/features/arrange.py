@@ -75,13 +75,13 @@ def _filled(recipe: FeatureRecipe, values: Nested) -> Nested:
     is_list, depth = isinstance(default, tuple), len(values.levels)
     if filler.null_count:  # `check` refuses this, unless the column's type widens.
         return values
-    if recipe.kind in TEXTS:
+    if recipe.kind in TEXTS and (depth or len(filler) != 1):
         leaf = arrays.as_binary(leaf)
     if not is_list or resolved.is_packed or (not depth and len(filler) == 1):
         if pa.types.is_floating(leaf.type) and (nan := np.isnan(arrays.to_numpy(leaf))).any():
             leaf = arrays.with_nulls(leaf, nan)
         if leaf.null_count and len(filler) == 1:
-            leaf = pc.fill_null(leaf, filler[0])
+            leaf = arrays.filled(leaf, filler)
         elif leaf.null_count:
             leaf = pc.coalesce(leaf, arrays.take(filler, np.arange(len(leaf)) % len(filler)))
     if shape is not None and len(shape) == depth:

@@ -17,7 +17,7 @@ from beam_tfrecord.features.faults import Fault, FeatureFaults, Hints, Why
 from beam_tfrecord.features.fits.stored import Fitted, fit_of
 from beam_tfrecord.features.ops.base import Applied, Op, OpContext
 from beam_tfrecord.features.parse import parse, plain_scalars
-from beam_tfrecord.features.recipes import FeatureRecipe, recipes_of
+from beam_tfrecord.features.recipes import FeatureRecipe, RecipeBook, recipes_of
 from beam_tfrecord.features.spec import VALUES, Resolved, Spec
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.columns import TypedColumns
@@ -32,6 +32,8 @@ class Built(NamedTuple):
         types: With this batch's evidence, under which it was converted.
         used: The readings that had an effect on it.
         to_tally: By the name of each fit that is not there yet, the values that it is made of.
+        unfitted: By that name too, the values that it will be applied to.
+        present: The numbers of the features that were made of the batch's own columns.
         keys: The key columns, in types that compare exactly.
     """
 
@@ -40,9 +42,16 @@ class Built(NamedTuple):
     used: Mapping[str, Hashable]
     faults: list[Fault]
     to_tally: dict[str, Nested]
+    unfitted: dict[str, Items]
+    present: list[int]
     features: dict[str, pa.Array]
     feature_lists: dict[str, pa.Array]
     keys: dict[str, pa.Array]
+
+
+class _Unfitted(NamedTuple):
+    to_tally: Nested
+    items: Items
 
 
 def build(spec: Spec, columns: TypedColumns, fitted: Fitted | None) -> Built:
@@ -52,33 +61,32 @@ def build(spec: Spec, columns: TypedColumns, fitted: Fitted | None) -> Built:
     faults: list[Fault] = []
     to_tally: dict[str, Nested] = {}
     repeated: dict[Hashable, pa.Array] = {}
-    present = book.features_in(batch)
+    unfitted: dict[str, Items] = {}
+    has_columns, present = book.features_in(batch), []
     for number, (name, recipe, is_plain) in enumerate(book.recipes):
         section = made[recipe.resolved.section]
-        if number not in present:
-            known = book.absent.get(number)
-            if known is None or known[0] is not fitted:
-                known = book.absent[number] = fitted, _absent_row(spec, recipe, columns, fitted)
-            if row := known[1]:
-                if row.values is not None:
-                    section[name] = row.repeated(batch.rows, repeated)
-                continue
+        if number not in has_columns and (row := absent_row(spec, book, number, columns, fitted)):
+            if row.values is not None:
+                section[name] = row.repeated(batch.rows, repeated)
+            continue
+        present.append(number)
         if is_plain and (scalars := plain_scalars(recipe, columns)) is not None:
             section[name] = scalars
             continue
         feature, own_faults = _make(spec, recipe, columns, fitted)
-        if isinstance(feature, Nested):
-            to_tally[recipe.resolved.fit_name] = feature
+        if isinstance(feature, _Unfitted):
+            to_tally[recipe.resolved.fit_name], unfitted[recipe.resolved.fit_name] = feature
         else:
             section[name] = feature
         faults += own_faults
-    return Built(batch.rows, columns.types, book.used(columns), faults, to_tally, **made)
+    used = book.used(columns)
+    return Built(batch.rows, columns.types, used, faults, to_tally, unfitted, present, **made)
 
 
 def _make(
     spec: Spec, recipe: FeatureRecipe, columns: TypedColumns, fitted: Fitted | None
-) -> tuple[pa.Array | Nested, list[Fault]]:
-    """A feature or a key; or, if it has no fit yet, the values that it is fitted on."""
+) -> tuple[pa.Array | _Unfitted, list[Fault]]:
+    """A feature or a key; or, if it has no fit yet, its values up to there."""
     resolved, is_tallying = recipe.resolved, fitted is None and bool(spec.fitted)
     faults = FeatureFaults(spec, resolved, columns.types, columns.batch.rows)
     parsed = parse(spec, recipe, columns, faults)
@@ -92,8 +100,8 @@ def _make(
         with np.errstate(all="ignore"):
             for op in unfitted:  # A fit sees the values without defaults.
                 parsed = parsed.holding(op.apply(parsed.leaf, context).values)
-        return parsed, faults.found
-    return _packed(resolved, _applied(ops[len(unfitted) :], items, context, faults)), faults.found
+        return _Unfitted(parsed, items), faults.found
+    return packed(resolved, _applied(ops[len(unfitted) :], items, context, faults)), faults.found
 
 
 def _as_key(recipe: FeatureRecipe, leaf: pa.Array) -> pa.Array:
@@ -126,7 +134,7 @@ def _why(before: pa.Array, applied: Applied) -> Why:
     return Why(explain, 0, before) if isinstance(reason, str) else Why(explain, None)
 
 
-def _packed(resolved: Resolved, items: Items) -> pa.Array:
+def packed(resolved: Resolved, items: Items) -> pa.Array:
     """As the encoder takes it. A part of a list of lists is its values, or one level's lengths."""
     (values, steps), part = items, resolved.part
     if part is not None and part != VALUES:
@@ -157,15 +165,25 @@ class _AbsentRow(NamedTuple):
         return known[self.likeness]
 
 
-def _absent_row(
-    spec: Spec, recipe: FeatureRecipe, columns: TypedColumns, fitted: Fitted | None
+def absent_row(
+    spec: Spec, book: RecipeBook, number: int, columns: TypedColumns, fitted: Fitted | None
 ) -> _AbsentRow | None:
     """All such rows are alike, so one is made and remembered. None if the batch must make them."""
+    known = book.absent.get(number)
+    if known is None or known[0] is not fitted:
+        row = _made_absent(spec, book.recipes[number][1], columns, fitted)
+        known = book.absent[number] = fitted, row
+    return known[1]
+
+
+def _made_absent(
+    spec: Spec, recipe: FeatureRecipe, columns: TypedColumns, fitted: Fitted | None
+) -> _AbsentRow | None:
     if recipe.resolved.feature.taking("paths"):  # A path is relative to the batch's own file.
         return None
     batch = dataclasses.replace(columns.batch, columns={}, rows=1, untyped=frozenset())
     made, faults = _make(spec, recipe, TypedColumns(spec, columns.types, batch), fitted)
-    if isinstance(made, Nested):
+    if isinstance(made, _Unfitted):
         return None if faults else _AbsentRow()
     if faults or not len(made):  # A list that is read as a key gives its values.
         return None

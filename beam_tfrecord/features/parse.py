@@ -15,7 +15,6 @@ from beam_tfrecord.table.evidence import Evidence, Witness
 from beam_tfrecord.table.nested import Level, Nested
 from beam_tfrecord.table.readings import NUMBERS, TEXTS, TIMES
 
-_ENCODED = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())}
 _EXPECTED = {
     "empty": "an int64",
     "bool": "a boolean",
@@ -32,7 +31,7 @@ _EXPECTED = {
 def _as_bytes(leaf: pa.Array) -> pa.Array:
     """Any values as bytes in a layout that the encoder takes; with no copy if they are already."""
     kind = leaf.type
-    if kind.id in _ENCODED:
+    if arrays.is_plain_text(leaf):
         return leaf
     if pa.types.is_dictionary(kind) and kind.value_type in (pa.string(), pa.binary()):
         is_plain = pa.types.is_int32(kind.index_type) and not leaf.dictionary.null_count

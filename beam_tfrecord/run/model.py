@@ -53,6 +53,7 @@ class Receipt:
         used: How each column that mattered was read; None if that changed on the way.
         whole: Whether every row was read.
         firm: The bad rows that no wider type would make good, and `first_firm` the first.
+        drafts: Of a fitted job's first reading: its batches as they are just before the fit.
     """
 
     key: str
@@ -69,10 +70,11 @@ class Receipt:
     written: Written = field(default_factory=Written)
     spill: Spill | None = None
     tally: Staged | None = None
+    drafts: Staged | None = None
     standing: Standing = field(default_factory=Standing)
 
     def files(self) -> list[Staged]:
-        others = (self.rejects, self.spill and self.spill.file, self.tally)
+        others = (self.rejects, self.spill and self.spill.file, self.tally, self.drafts)
         return [*self.written.files(), *filter(None, others)]
 
 

@@ -15,11 +15,13 @@ from beam_tfrecord.errors import DataError, show
 from beam_tfrecord.features import sequences
 from beam_tfrecord.features.build import Built
 from beam_tfrecord.features.faults import Fault
+from beam_tfrecord.features.fits.draft import draft_of
 from beam_tfrecord.features.fits.tally import Tally
 from beam_tfrecord.features.records import RowRecords
 from beam_tfrecord.features.sequences import HASH, POSITION
 from beam_tfrecord.job.model import TRAIN, UNSPLIT
 from beam_tfrecord.plan.model import RECORD, Recipe, Unit
+from beam_tfrecord.run import drafts
 from beam_tfrecord.run.model import Written
 from beam_tfrecord.run.shards.pieces import PieceWriter, runs
 from beam_tfrecord.run.shards.spill import Range, SpillWriter
@@ -99,23 +101,34 @@ class RowSink:
 
 
 class _TallySink(RowSink):
+    """Counts the training rows, and stages drafts of all."""
+
     def _open(self, files: contextlib.ExitStack) -> None:
-        job = self._recipe.job
-        self._tally = Tally(self._recipe.spec)
+        job, spec = self._recipe.job, self._recipe.spec
+        self._tally = Tally(spec)
         self._split = TRAIN if job.split or isinstance(job.input.paths, dict) else UNSPLIT
+        # The files of `read_file` are not read yet, and cost far more than the table does.
+        staging = staged.create(self._folder, "drafts")
+        self._drafts = None if spec.reads_files else files.enter_context(staging)
 
     def add(self, converted: Converted, share: float) -> None:
         rows, (first_row, all_rows) = converted.batch.rows, converted.batch.place
+        mask = converted.masks.get(self._split, np.zeros(rows, bool))
+        numbered = self._tally.add(converted.built, mask)
         if self._split in converted.masks:
-            mask = converted.masks[self._split]
-            self._tally.add(converted.built, mask)
             self._counts_of(self._split).records += rows if mask is None else int(mask.sum())
         if first_row + rows == all_rows:
             self._tally.end_batch()
+        if self._drafts:
+            draft = draft_of(self._recipe.spec, converted.built, numbered)
+            self._drafts.write_part(drafts.to_bytes(draft, converted.batch, converted.masks, share))
 
     def finish(self) -> dict[str, Any]:
-        tally = staged.write(self._folder, "tally", self._tally.to_bytes())
-        return {"tally": tally, "written": Written(counts=self._counts)}
+        return {
+            "tally": staged.write_parts(self._folder, "tally", self._tally.parts()),
+            "drafts": self._drafts and self._drafts.staged(),
+            "written": Written(counts=self._counts),
+        }
 
 
 class _PieceSink(RowSink):

@@ -1,15 +1,18 @@
 """Reads a unit, hands its good rows to their sink, and gives its receipt."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Hashable, Iterator, Mapping
 
+from beam_tfrecord.features.fits.draft import Finisher, NeedsCells
 from beam_tfrecord.features.portions import portions
+from beam_tfrecord.features.records import encode_rows
 from beam_tfrecord.inputs import segments
 from beam_tfrecord.inputs.protocol import SegmentReport
 from beam_tfrecord.inputs.segments import SegmentReader
 from beam_tfrecord.plan.model import Recipe, Unit
-from beam_tfrecord.run import limit
+from beam_tfrecord.run import drafts, limit
 from beam_tfrecord.run.batches import convert_batch
 from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.run.model import Receipt
@@ -63,7 +66,7 @@ class _Findings:
     """
 
     def __init__(self, recipe: Recipe, unit: Unit, rejects: Rejects) -> None:
-        self._unit, self._stores_rejects = unit, recipe.writes and recipe.fitted is not None
+        self._unit, self._stores_rejects = unit, recipe.writes
         self._last_used: Mapping[str, Hashable] | None = None
         self.types, self.rejects, most_bad = recipe.types, rejects, recipe.job.max_bad_rows
         self.used: dict[str, Hashable] | None = {}
@@ -154,3 +157,32 @@ def read_unit(
         standing=lookout.standing,
         **kept,
     )
+
+
+def write_drafts(ctx: RunContext, recipe: Recipe, unit: Unit, first: Receipt) -> Receipt | None:
+    """Writes a unit of a fitted job from the drafts of its `first` reading, not from its input.
+
+    None if the input must be read again after all.
+    """
+    if not (first.drafts and first.tally and recipe.fitted is not None):
+        return None
+    finisher = Finisher(recipe.spec, recipe.types, recipe.fitted, staged.parts(first.tally))
+    done, rows = 0.0, 0
+    try:
+        with contextlib.ExitStack() as files:
+            sink = sink_for(recipe)(recipe, unit, ctx.staging, files)
+            for draft, batch, masks, share in map(drafts.from_bytes, staged.parts(first.drafts)):
+                built, records = finisher.finish(draft, batch), None
+                if not recipe.job.group:
+                    records = encode_rows(recipe.job, built, sink.allocate)
+                    if records.faults:
+                        raise NeedsCells
+                sink.add(Converted(batch, built, records, masks, []), share)
+                ctx.progress.advance((share - done) * unit.weight, batch.rows)
+                done, rows = share, rows + batch.rows
+            kept = sink.finish()
+    except NeedsCells:
+        ctx.progress.advance(-done * unit.weight, -rows)
+        return None
+    rejects = first.rejects and staged.owned(first.rejects, ctx.staging)
+    return dataclasses.replace(first, tally=None, drafts=None, rejects=rejects, **kept)

@@ -6,7 +6,7 @@ No name in staging has `.tfrecord` in it, so no reader's glob finds one.
 import contextlib
 import io
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 import crc32c
@@ -17,6 +17,7 @@ from beam_tfrecord.errors import Error
 from beam_tfrecord.storage.bulk import BulkReader, BulkWriter
 
 CHUNK_BYTES = 1 << 20
+_LEAST_READ_BYTES = 1 << 18
 
 
 class Staged(NamedTuple):
@@ -41,6 +42,11 @@ class Sink:
         self._crc32c = crc32c.crc32c(data, self._crc32c)
         self.size += len(data)
 
+    def write_part(self, data: Any) -> None:
+        """For `parts` to read. Each has its size before it, and starts at a multiple of 8."""
+        for piece in (len(data).to_bytes(8, "little"), data, bytes(-len(data) % 8)):
+            self.write(piece)
+
     def staged(self) -> Staged:
         return Staged(self._path, self.size, self._crc32c)
 
@@ -60,6 +66,13 @@ def write(folder: str, kind: str, data: bytes, durable: bool = False) -> Staged:
     return sink.staged()
 
 
+def write_parts(folder: str, kind: str, data: Iterable[Any]) -> Staged:
+    with create(folder, kind) as sink:
+        for part in data:
+            sink.write_part(part)
+    return sink.staged()
+
+
 @contextlib.contextmanager
 def ranges(path: str, size: int) -> Iterator[Callable[[int, int], pa.Buffer]]:
     """Gives a function that reads a number of bytes from an offset."""
@@ -72,6 +85,23 @@ def ranges(path: str, size: int) -> Iterator[Callable[[int, int], pa.Buffer]]:
             return data
 
         yield read
+
+
+def parts(file: Staged) -> Iterator[pa.Buffer]:
+    """What `write_part` wrote. The file is open only during a read, so many can be in use."""
+    start, window = 0, pa.py_buffer(b"")
+
+    def held(size: int) -> pa.Buffer:
+        if len(window) >= size:
+            return window
+        with ranges(file.path, file.size) as read:
+            return read(start, min(max(size + 8, _LEAST_READ_BYTES), file.size - start))
+
+    while start < file.size:
+        size = int.from_bytes((window := held(8))[:8], "little")
+        window = held(whole := 8 + size + -size % 8)
+        yield window[8 : 8 + size]
+        start, window = start + whole, window[whole:]
 
 
 def size_and_crc32c(file: BinaryIO | io.RawIOBase) -> tuple[int, int]:

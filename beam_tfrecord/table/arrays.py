@@ -12,6 +12,7 @@ Indexes = npt.NDArray[np.int64]
 Numbers = npt.NDArray[Any]
 
 _TEXT = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
+_PLAIN_TEXT = {k.id for k in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())}
 _BINARY = {kind.id for kind in (pa.binary(), pa.large_binary(), pa.binary_view(), pa.binary(1))}
 
 
@@ -22,6 +23,16 @@ def is_text(kind: pa.DataType) -> bool:
 def is_bytes(kind: pa.DataType) -> bool:
     """Text or binary, in any layout."""
     return kind.id in _TEXT or kind.id in _BINARY
+
+
+def is_plain_text(array: pa.Array) -> bool:
+    """Text or binary that lies end to end, as the kernel takes it."""
+    return array.type.id in _PLAIN_TEXT
+
+
+def has_few_words(array: pa.Array) -> bool:
+    """Whether it is a dictionary on whose words work costs less than on its rows written out."""
+    return isinstance(array, pa.DictionaryArray) and 0 < len(array.dictionary) <= 3 * len(array)
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -138,3 +149,21 @@ def without_nulls(array: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(
         array.type, len(array), [None, *array.buffers()[1:]], 0, array.offset
     )
+
+
+def filled(array: pa.Array, value: pa.Array) -> pa.Array:
+    """With the one `value` for each null. Text takes binary, and is copied only if it must be."""
+    if (valid := validity(array)) is None:
+        return array
+    if has_few_words(array):
+        words = pa.concat_arrays([array.dictionary.view(pa.binary()), value.cast(pa.binary())])
+        indices = np.where(valid, to_numpy(array.indices), np.int32(len(words) - 1))
+        return pa.DictionaryArray.from_arrays(from_numpy(indices), words, safe=False)
+    if not is_bytes(value.type):
+        return from_numpy(np.where(valid, to_numpy(array), to_numpy(value)[0]))
+    if is_plain_text(array) and not contents(value).size:
+        width = np.int64 if array.type in (pa.large_string(), pa.large_binary()) else np.int32
+        ends = np.frombuffer(array.buffers()[1], width)[array.offset :][: len(array) + 1]
+        if ((ends[1:] == ends[:-1]) | valid).all():
+            return without_nulls(array)
+    return as_binary(array).fill_null(value[0])

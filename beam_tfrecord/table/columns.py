@@ -21,6 +21,7 @@ from beam_tfrecord.table.sources import Source, Sources
 _STRING = pa.string().id
 _DOUBLE = pa.float64().id
 _READY = {(pa.int64().id, f.WANT_INT64), (pa.float32().id, f.WANT_FLOAT32)}
+_TO_DOUBLES = (pa.int64().id, f.WANT_FLOAT64)
 _NOT_EVIDENCE = f.NULL | f.MISFIT
 # No message needs a value for these. Nearly every column has some, so that saves much room.
 _UNREMARKABLE = f.NUMBER | f.CLOCK | f.ZONED | f.MAYBE_FRACTION | f.NEGATIVE
@@ -118,7 +119,7 @@ class TypedColumns:
             array = columns.get(key)
             if array is None or key in folders or (key, False, cast) in self._parsed:
                 continue
-            if (kind := array.type.id) in (_STRING, _DOUBLE):
+            if (kind := array.type.id) in (_STRING, _DOUBLE) or (kind, cast.want) == _TO_DOUBLES:
                 by_type.setdefault(cast.want, []).append((key, cast, array))
             elif (kind, cast.want) in _READY and not (
                 cast.refused & f.NUMBER or self._is_mixed(key)

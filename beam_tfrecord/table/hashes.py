@@ -69,8 +69,7 @@ def hash_keys(batch: Batch, columns: Sequence[str], seed: int, csv: Csv) -> Hash
         if array is None or array.null_count == batch.rows:
             continue
         salt = cell_twin.hash_text(name.encode())
-        is_small = pa.types.is_dictionary(array.type) and len(array.dictionary) <= batch.rows
-        if is_small or arrays.is_list(array.type):
+        if arrays.has_few_words(array) or arrays.is_list(array.type):
             sums += _terms(array, salt)
         else:
             array = _in_micros(arrays.decoded(array))

@@ -1,4 +1,4 @@
-"""The real job in tf.Transform, by its fast path: Arrow batches in and out. Arguments: INPUT OUTPUT.
+"""The real job in tf.Transform, by its fast path of Arrow batches. Arguments: INPUT OUTPUT.
 
 It runs in one process, which costs it the least CPU time. Its ids are ours less 2, and its split is
 drawn by chance, so only the number of records is compared.

@@ -9,7 +9,7 @@ import pyarrow as pa
 from beam_tfrecord.codec.encode import encode
 from beam_tfrecord.features.build import build as build_features
 from beam_tfrecord.features.fits.stored import Fitted
-from beam_tfrecord.features.fits.tally import Tally
+from beam_tfrecord.features.fits.tally import Tally, fitted_to
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.pin import describe, pin
 from beam_tfrecord.features.recipes import typed_columns
@@ -152,15 +152,15 @@ def _pass(spec, sampled, fitted, batches):
 
 
 def tally(spec, built):
-    total = Tally(spec)
+    tallies = []
     for each in built:
         good = np.ones(len(next(iter(each.to_tally.values())).to_arrow()), bool)
         for fault in each.faults:
             good[fault.rows] = False
         own = Tally(spec)
         own.add(each, good)
-        total.merge(own.to_bytes())
-    return total
+        tallies.append(own.parts())
+    return fitted_to(spec, tallies)
 
 
 def run(*batches, job=None, types=None, train=None, shapes=None, **keys):
@@ -173,7 +173,7 @@ def run(*batches, job=None, types=None, train=None, shapes=None, **keys):
     if spec.fitted:
         built, types, _ = _pass(spec, sampled, None, batches)
         inference.settle(spec, sampled, types)
-        fitted = tally(spec, built[:train]).finish()
+        fitted = tally(spec, built[:train])
     built, types, redone = _pass(spec, types, fitted, batches)
     for each in built:
         for array in (*each.features.values(), *each.feature_lists.values(), *each.keys.values()):

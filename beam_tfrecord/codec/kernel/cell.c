@@ -65,9 +65,9 @@ static inline bool read_short_digits(const CellColumn *column, CellText text, ui
   return !(zero_first | other);
 }
 
-/* Casts the rows of an integer column eight at a time, while all eight are short digits or null.
+/* Casts the rows of a column of text eight at a time, while all eight are short digits or null.
  * Gives the first row that it left. */
-static int64_t scan_short_digits(const CellColumn *shared, int64_t row, int64_t rows,
+static int64_t scan_short_digits(const CellColumn *shared, int64_t row, int64_t rows, int want,
                                  uint8_t *values, uint8_t *validity, uint32_t *seen) {
   const CellColumn column = *shared; /* A copy, which the writes below cannot alias. */
   for (; row + 8 <= rows; row += 8) {
@@ -81,7 +81,9 @@ static int64_t scan_short_digits(const CellColumn *shared, int64_t row, int64_t 
           present != (text.at != text.end)) {
         return row;
       }
-      memcpy(values + 8 * (row + i), &number, 8);
+      const CellValue value =
+          want == WANT_FLOAT64 ? (CellValue){.real = (double)(int64_t)number} : (CellValue){number};
+      memcpy(values + 8 * (row + i), &value, 8);
       valid |= (unsigned)present << i;
       any_bits |= number;
     }
@@ -118,16 +120,44 @@ static int64_t scan_small_doubles(const CellColumn *column, int64_t row, int64_t
   return row;
 }
 
+/* The same for integers to doubles, while they are too small for float32 to change. */
+static int64_t scan_small_integers(const CellColumn *shared, int64_t row, int64_t rows,
+                                   uint8_t *values, uint8_t *validity, uint32_t *seen) {
+  const CellColumn column = *shared;
+  const uint64_t least_large = (uint64_t)1 << (*seen & FORM_LOSSY ? 53 : 24);
+  for (; row + 8 <= rows; row += 8) {
+    int64_t whole[8];
+    double real[8];
+    unsigned valid = 0;
+    uint64_t any_bits = 0;
+    memcpy(whole, column.data + 8 * (column.first_row + row), sizeof whole);
+    for (int i = 0; i < 8; i++) {
+      const bool present = cell_is_present(&column, row + i);
+      whole[i] &= -(int64_t)present;
+      any_bits |= (uint64_t)whole[i];
+      real[i] = (double)whole[i];
+      valid |= (unsigned)present << i;
+    }
+    if (any_bits >= least_large) return row;
+    memcpy(values + 8 * row, real, sizeof real);
+    validity[row >> 3] = (uint8_t)valid;
+    *seen |= (valid ? FORM_NUMBER : 0) | (valid == 0xff ? 0 : FORM_NULL);
+  }
+  return row;
+}
+
 int64_t cell_scan(const CellColumn *column, int64_t rows, const CellCast *cast, uint8_t *values,
                   uint8_t *validity, uint8_t *forms) {
   bool is_text = column->layout <= LAYOUT_LARGE_TEXT;
   bool quick = !forms && !(cast->refused & (FORM_NUMBER | FORM_LOSSY | FORM_NEGATIVE));
-  bool digits = quick && is_text && cast->want <= WANT_UINT64;
+  bool digits = quick && is_text && (cast->want <= WANT_UINT64 || cast->want == WANT_FLOAT64);
   bool doubles = quick && column->layout == LAYOUT_DOUBLE && cast->want == WANT_FLOAT32;
+  bool integers = quick && column->layout == LAYOUT_INT64 && cast->want == WANT_FLOAT64;
   uint32_t seen = 0;
   for (int64_t row = 0; row < rows; row++) {
     if (row % 8 == 0) {
-      if (digits) row = scan_short_digits(column, row, rows, values, validity, &seen);
+      if (digits) row = scan_short_digits(column, row, rows, cast->want, values, validity, &seen);
+      if (integers) row = scan_small_integers(column, row, rows, values, validity, &seen);
       if (doubles) row = scan_small_doubles(column, row, rows, values, validity, &seen);
       if (row == rows) break;
       validity[row >> 3] = 0;

@@ -40,36 +40,38 @@ static PyObject *ended(bool ready, TokenStatus status, BorrowedColumn *text, Py_
 static PyObject *count_tokens(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *capsule, *source, *given;
   Py_ssize_t rows;
-  if (!PyArg_ParseTuple(args, "OOnO", &capsule, &source, &rows, &given)) return NULL;
+  Py_buffer numbers;
+  if (!PyArg_ParseTuple(args, "OOnOw*", &capsule, &source, &rows, &given, &numbers)) return NULL;
   TokenTable *table = PyCapsule_GetPointer(capsule, CAPSULE);
   BorrowedColumn text = {0};
   Py_buffer view = {0};
   TokenStatus status = TOKENS_OK;
   const bool ready = table && open_text(source, rows, &text) && borrow(given, &view) &&
+                     (!numbers.len || numbers.len / 4 >= rows || refuse("an output is too short")) &&
                      (given == Py_None || view.len == rows || view.len == 8 * rows ||
                       refuse("a weight is a byte or an int64"));
   if (ready) {
     const TokenWeights weights = {view.buf, view.len == rows ? 1 : 8};
     Py_BEGIN_ALLOW_THREADS
-    status = tokens_count(table, &text.column, rows, weights);
+    status = tokens_count(table, &text.column, rows, weights, numbers.len ? numbers.buf : NULL);
     Py_END_ALLOW_THREADS
   }
+  PyBuffer_Release(&numbers);
   return ended(ready, status, &text, &view);
 }
 
 static PyObject *find_tokens(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *capsule, *source;
   Py_ssize_t rows;
-  long long first;
   Py_buffer out;
-  if (!PyArg_ParseTuple(args, "OOnLw*", &capsule, &source, &rows, &first, &out)) return NULL;
+  if (!PyArg_ParseTuple(args, "OOnw*", &capsule, &source, &rows, &out)) return NULL;
   const TokenTable *table = PyCapsule_GetPointer(capsule, CAPSULE);
   BorrowedColumn text = {0};
   TokenStatus status = TOKENS_OK;
   const bool ready = table && open_text(source, rows, &text) && holds(&out, rows);
   if (ready) {
     Py_BEGIN_ALLOW_THREADS
-    status = tokens_find(table, &text.column, rows, first, out.buf);
+    status = tokens_find(table, &text.column, rows, out.buf);
     Py_END_ALLOW_THREADS
   }
   return ended(ready, status, &text, &out);

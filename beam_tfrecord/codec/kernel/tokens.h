@@ -32,14 +32,15 @@ typedef struct {
 /* A table starts as zeros. */
 void tokens_free(TokenTable *table);
 
-/* Counts the cells of a column of text. Nulls, and cells of no weight, are passed over. */
+/* Adds the cells of a column of text, but for nulls. Writes each one's number as an int32, or 0
+ * for a null, unless `numbers` is NULL. */
 TokenStatus tokens_count(TokenTable *table, const CellColumn *column, int64_t rows,
-                         TokenWeights weights);
+                         TokenWeights weights, uint8_t *numbers);
 
-/* Writes an int64 a cell: `first` plus its token's number, or plus -1 if it is null or unknown.
- * Only reads the table, so threads may share it. */
+/* Writes an int64 a cell: its token's number, or -1 if it is null or unknown. Only reads the
+ * table, so threads may share it. */
 TokenStatus tokens_find(const TokenTable *table, const CellColumn *column, int64_t rows,
-                        int64_t first, uint8_t *out);
+                        uint8_t *out);
 
 /* FarmHash's Fingerprint64, which TensorFlow hashes strings with. */
 uint64_t fingerprint64(CellText text);

@@ -1,15 +1,31 @@
 """Counts the training rows' values, a unit at a time, and fits features to the sum."""
 
 import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord.features.build import Built
 from beam_tfrecord.features.fits.stored import Fitted
+from beam_tfrecord.features.fits.tokens import TokenCounts
+from beam_tfrecord.features.ops.base import OpTally
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.table import arrays
 from beam_tfrecord.table.arrays import Mask
+from beam_tfrecord.table.nested import Nested
+
+
+def _counted(column: Nested, rows: Mask | None) -> Mask | None:
+    """The values of these rows that are not null; None for all."""
+    valid = arrays.validity(column.leaf)
+    if rows is None:
+        return valid
+    return column.leaf_mask(rows) if valid is None else column.leaf_mask(rows) & valid
+
+
+def _is_text(values: pa.Array) -> bool:
+    return arrays.is_plain_text(values) or pa.types.is_dictionary(values.type)
 
 
 class Tally:
@@ -20,36 +36,40 @@ class Tally:
         self._tallies = {name: each.fitted_op.tally() for name, each in spec.fitted.items()}
         self._slices: dict[str, list[pa.Array]] = {}  # Of the batch so far.
 
-    def add(self, built: Built, rows: Mask | None) -> None:
-        """Counts these rows of a batch, or of a slice of one; None stands for all."""
+    def add(self, built: Built, rows: Mask | None) -> dict[str, pa.Array]:
+        """Counts these rows of a batch, or of a slice of one; None stands for all.
+
+        Counting a token finds its place in the tally. So for each fit of single texts, this gives
+        those places for all of the batch's `unfitted` values, and none has to be looked up twice.
+        """
+        numbered = {}
         for name, column in built.to_tally.items():
-            leaf = column.leaf
-            if rows is not None:
-                leaf = leaf.filter(arrays.from_numpy(column.leaf_mask(rows)))
-            if len(leaf := leaf.drop_null()):
+            tally, items, counted = (
+                self._tallies[name],
+                built.unfitted[name],
+                _counted(column, rows),
+            )
+            is_single = not (column.levels or items.is_in_list)
+            if isinstance(tally, TokenCounts) and is_single and _is_text(items.values.leaf):
+                numbered[name] = tally.number(items.values.leaf, counted)
+            elif counted is None or counted.any():
+                leaf = column.leaf
+                leaf = leaf if counted is None else leaf.filter(arrays.from_numpy(counted))
                 self._slices.setdefault(name, []).append(leaf)
+        return numbered
 
     def end_batch(self) -> None:
         """Ops are given whole batches, as the last bits of a mean follow the order of its sums."""
         for name, slices in self._slices.items():
-            for _, alike in itertools.groupby(slices, lambda leaf: leaf.type):
+            for _, alike in itertools.groupby(filter(len, slices), lambda leaf: leaf.type):
                 first, *rest = alike
                 self._tallies[name].add(pa.concat_arrays([first, *rest]) if rest else first)
         self._slices = {}
 
-    def to_bytes(self) -> bytes:
-        """The offsets of the ops' tallies, and then those."""
+    def parts(self) -> Iterator[Any]:
+        """Gives the bytes of each op's tally, and lets go of that tally."""
         self.end_batch()
-        parts = [tally.to_bytes() for tally in self._tallies.values()]
-        return b"".join([arrays.offsets_of(list(map(len, parts))).astype("<i8").tobytes(), *parts])
-
-    def merge(self, data: bytes) -> None:
-        """Counts later rows, from the bytes of their tally."""
-        self.end_batch()
-        offsets = np.frombuffer(data, "<i8", len(self._tallies) + 1)
-        spans = itertools.pairwise(offsets + offsets.nbytes)
-        for tally, (start, end) in zip(self._tallies.values(), spans, strict=True):
-            tally.merge(data[start:end])
+        return (self._tallies.pop(name).to_bytes() for name in self._owners)
 
     def finish(self) -> Fitted:
         self.end_batch()
@@ -57,3 +77,17 @@ class Tally:
         return Fitted(
             {name: each.fitted_op.fit(self._tallies[name], each) for name, each in owners}
         )
+
+
+def merged(spec: Spec, tallies: Iterable[Iterable[Any]]) -> Iterator[OpTally]:
+    """The sum of some tallies, given their `parts`. Only one op's is in memory at a time."""
+    for each, *parts in zip(spec.fitted.values(), *tallies, strict=True):
+        tally = each.fitted_op.tally()
+        for part in parts:
+            tally.merge(part)
+        yield tally
+
+
+def fitted_to(spec: Spec, tallies: Iterable[Iterable[Any]]) -> Fitted:
+    owners = zip(spec.fitted.items(), merged(spec, tallies), strict=True)
+    return Fitted({name: each.fitted_op.fit(tally, each) for (name, each), tally in owners})

@@ -1,19 +1,22 @@
 """Lists of tokens: how they are held, looked up, counted, and written as files."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_tfrecord.codec import backend
 from beam_tfrecord.table import arrays
-from beam_tfrecord.table.hashes import hash_values
+from beam_tfrecord.table.arrays import Indexes, Mask, Numbers, is_plain_text
+from beam_tfrecord.table.cells import token_twin
+from beam_tfrecord.table.cells.casts import layout
 from beam_tfrecord.table.memo import by_identity
 
 _HEX = b"<hex>"
 _COUNTS = pa.schema([("token", pa.large_binary()), ("count", pa.int64())])
-_LEAST_PENDING = 1 << 16
+_NONE = np.empty(0, np.int32)
 
 
 class Tokens(NamedTuple):
@@ -39,73 +42,94 @@ class Tokens(NamedTuple):
         return list(self.to_arrow().to_pylist())
 
 
-class _Index(NamedTuple):
-    tokens: pa.Array
-    order: arrays.Indexes
-    hashes: arrays.Numbers  # Of the tokens in `order`, rising.
-    is_unique: bool
+def _count(table: Any, texts: pa.Array, weights: Numbers | None, numbers: Numbers = _NONE) -> None:
+    backend.pick(token_twin).count_tokens(table, layout(texts), len(texts), weights, numbers)
 
 
 @by_identity(1024)
-def _index(tokens: Tokens) -> _Index:
-    array = tokens.to_arrow()
-    hashes = hash_values([array], 0)
-    order = np.argsort(hashes)
-    return _Index(array, order, hashes[order], bool(np.diff(hashes[order]).all()))
+def _table_of(tokens: Tokens, kernel: Any) -> Any:
+    _count(table := kernel.token_table(), tokens.to_arrow(), None)
+    return table
 
 
-def positions(tokens: Tokens, values: pa.Array) -> arrays.Indexes:
-    """The position in `tokens` of each of the large binary `values`, or -1."""
-    index = _index(tokens)
-    if tokens.size <= len(values) or not index.is_unique:  # Arrow builds a table in each call.
-        found = pc.index_in(values, value_set=index.tokens)
-        places, matches = arrays.to_numpy(found).astype(np.int64), found.is_valid()
-    else:
-        nearest = index.hashes.searchsorted(hash_values([values], 0))
-        places = index.order[np.minimum(nearest, tokens.size - 1)]
-        same = pc.equal(index.tokens.take(arrays.from_numpy(places)), values)
-        matches = pc.and_kleene(same, values.is_valid())
-    return np.where(arrays.to_numpy(matches), places, -1)
+def positions(tokens: Tokens, texts: pa.Array) -> Indexes:
+    """The position in `tokens` of each of `texts`, or -1."""
+    kernel, found = backend.pick(token_twin), np.empty(len(texts), np.int64)
+    kernel.find_tokens(_table_of(tokens, kernel), layout(texts), len(texts), found)
+    return found
+
+
+def buckets(texts: pa.Array, number: int) -> Indexes:
+    """As `tf.strings.to_hash_bucket_fast`."""
+    found = np.empty(len(texts), np.int64)
+    backend.pick(token_twin).hash_tokens(layout(texts), len(texts), number, found)
+    return found
 
 
 class TokenCounts:
     """How often each token occurs, in memory that grows only with the distinct ones."""
 
     def __init__(self) -> None:
-        self._parts = [(arrays.from_bytes([]), np.zeros(0, np.int64))]
-        self._pending = 0
+        self._table = backend.pick(token_twin).token_table()
         self.are_integers = False
 
-    def _add_part(self, tokens: pa.Array, counts: pa.Array, are_integers: bool) -> None:
-        self._parts.append((tokens, arrays.to_numpy(counts)))
-        self.are_integers |= are_integers
-        self._pending += len(tokens) + 100  # A part takes room even if it is small.
-        if self._pending > max(len(self._parts[0][0]), _LEAST_PENDING):
-            self.total()
-
     def add(self, values: pa.Array) -> None:
+        if is_plain_text(values):
+            return _count(self._table, values, None)
+        self.are_integers |= pa.types.is_integer(values.type)
         tokens, counts = pc.value_counts(values).flatten()
-        self._add_part(arrays.as_binary(tokens), counts, pa.types.is_integer(values.type))
+        return _count(self._table, arrays.as_binary(tokens), arrays.to_numpy(counts))
 
-    def total(self) -> tuple[pa.Array, arrays.Indexes]:
-        """The distinct tokens, and the count of each."""
-        if len(self._parts) > 1:
-            tokens, counts = zip(*self._parts, strict=True)
-            encoded = pa.concat_arrays(tokens).dictionary_encode()
-            sums = np.bincount(arrays.to_numpy(encoded.indices), np.concatenate(counts))
-            self._parts, self._pending = [(encoded.dictionary, sums.astype(np.int64))], 0
-        return self._parts[0]
+    def number(self, texts: pa.Array, counted: Mask | None) -> pa.Array:
+        """Each text's place in `tokens_in` of this tally. Only some count, and no null may."""
+        valid = arrays.validity(texts)
+        if arrays.has_few_words(texts):
+            words, indices = texts.dictionary, arrays.to_numpy(texts.indices)
+            chosen = indices if counted is None else indices[counted]
+            numbers = np.empty(len(words), np.int32)
+            _count(self._table, words, np.bincount(chosen, minlength=len(words)), numbers)
+            return arrays.from_numpy(numbers.take(indices, mode="clip"), valid)
+        numbers = np.empty(len(texts), np.int32)
+        _count(self._table, arrays.decoded(texts), counted, numbers)
+        return arrays.from_numpy(numbers, valid)
 
-    def to_batch(self) -> pa.RecordBatch:
-        tokens, counts = self.total()
-        return pa.RecordBatch.from_arrays([tokens, arrays.from_numpy(counts)], schema=_COUNTS)
+    def _batch(self) -> pa.RecordBatch:
+        kernel = backend.pick(token_twin)
+        offsets, data, counts = kernel.token_contents(self._table, pa.allocate_buffer)
+        tokens = arrays.from_offsets(np.frombuffer(offsets, np.int64), data)
+        columns = [tokens, arrays.from_numpy(np.frombuffer(counts, np.int64))]
+        return pa.RecordBatch.from_arrays(columns, schema=_COUNTS)
 
-    def to_bytes(self) -> bytes:
-        return bytes(self.to_batch().serialize()) + bytes([self.are_integers])
+    def counted(self, least: int = 1, top: int | None = None) -> tuple[pa.RecordBatch, int]:
+        """Each `token` with a `count` of `least` or more, and the sum of all counts.
 
-    def merge(self, data: bytes) -> None:
-        batch = pa.ipc.read_record_batch(pa.py_buffer(data)[:-1], _COUNTS)
-        self._add_part(batch["token"], batch["count"], bool(data[-1]))
+        With `top`, it leaves out most of those that are not among that many commonest.
+        """
+        batch = self._batch()
+        counts = arrays.to_numpy(batch["count"])
+        if top and top < len(counts):
+            least = max(least, np.partition(counts, -top)[-top])
+        return batch.filter(arrays.from_numpy(counts >= least)), int(counts.sum())
+
+    def to_bytes(self) -> Any:
+        marked = _COUNTS.with_metadata({"integers": "1"}) if self.are_integers else _COUNTS
+        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), marked) as stream:
+            stream.write_batch(self._batch())
+        return sink.getvalue()
+
+    def merge(self, data: Any) -> None:
+        stream = pa.ipc.open_stream(data)
+        self.are_integers |= bool(stream.schema.metadata)
+        batch = stream.read_next_batch()
+        counts = arrays.to_numpy(batch["count"])
+        if not counts.all():  # Tokens that were only numbered.
+            batch = batch.filter(arrays.from_numpy(counts > 0))
+        _count(self._table, batch["token"], arrays.to_numpy(batch["count"]))
+
+    @staticmethod
+    def tokens_in(data: Any) -> pa.Array:
+        """All the tokens in the bytes of a tally, counted or not."""
+        return pa.ipc.open_stream(data).read_next_batch()["token"]
 
 
 def to_file(tokens: Tokens) -> tuple[bytes, list[int]]:

@@ -165,9 +165,10 @@ class OpTally(Protocol):
     def add(self, values: pa.Array) -> None:
         """Counts the values of one batch: at least one, and no null."""
 
-    def to_bytes(self) -> bytes: ...
+    def to_bytes(self) -> Any:
+        """Bytes, or a buffer."""
 
-    def merge(self, data: bytes) -> None:
+    def merge(self, data: Any) -> None:
         """Counts later values, from the bytes of their tally."""
 
 

@@ -72,9 +72,9 @@ class ClassesOp(CountingOp[Literal["auto"] | tuple[str, ...]]):
         return next(iter(self.given_texts), None)
 
     def fit(self, tally: TokenCounts, resolved: Resolved) -> TokenFit:
-        tokens, counts = tally.total()
-        classes = sorted(tokens.to_pylist(), key=int if tally.are_integers else bytes)
-        return TokenFit(Tokens.of(classes), int(counts.sum()))
+        found, seen = tally.counted()
+        classes = sorted(found["token"].to_pylist(), key=int if tally.are_integers else bytes)
+        return TokenFit(Tokens.of(classes), seen)
 
     def for_the_eye(self, fit: TokenFit) -> dict[str, Any]:
         if fit.tokens.size > _MOST_IN_THE_MANIFEST:

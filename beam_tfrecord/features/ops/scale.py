@@ -27,7 +27,8 @@ class _Spread(NamedTuple):
     @staticmethod
     def of(values: pa.Array) -> "_Spread":
         numbers = doubles(values)
-        numbers = numbers[np.isfinite(numbers)]
+        if not (is_finite := np.isfinite(numbers)).all():
+            numbers = numbers[is_finite]
         if not len(numbers):
             return _Spread()
         least, most = float(numbers.min()), float(numbers.max())
@@ -57,8 +58,8 @@ class _SpreadTally:
     def to_bytes(self) -> bytes:
         return json.dumps(self.spread).encode()
 
-    def merge(self, data: bytes) -> None:
-        self.spread = self.spread.join(_Spread(*json.loads(data)))
+    def merge(self, data: Any) -> None:
+        self.spread = self.spread.join(_Spread(*json.loads(bytes(data))))
 
 
 class ScaleOp(FittedOp[str]):

@@ -14,7 +14,6 @@ from beam_tfrecord.features.ops.base import Applied, OpContext
 from beam_tfrecord.features.ops.ids import CountingOp, TokenFit, on_distinct
 from beam_tfrecord.features.spec import Resolved
 from beam_tfrecord.job.feature import Vocabulary
-from beam_tfrecord.table import arrays
 
 _FIRST_ID = 2  # A token that is not there has the position -1, and so gets the id 1.
 
@@ -42,11 +41,10 @@ class VocabularyOp(CountingOp[Vocabulary]):
         return fit.tokens.size + _FIRST_ID if fit else None
 
     def fit(self, tally: TokenCounts, resolved: Resolved) -> TokenFit:
-        _, counts = tally.total()
-        common = tally.to_batch().filter(arrays.from_numpy(counts >= self.setting.min_count))
+        common, seen = tally.counted(self.setting.min_count, self.setting.top)
         order = pc.sort_indices(common, [("count", "descending"), ("token", "descending")])
         kept = common["token"].take(order[: self.setting.top])
-        return TokenFit(Tokens.of(kept.to_pylist()), int(counts.sum()))
+        return TokenFit(Tokens.of(kept.to_pylist()), seen)
 
     def read_fit(self) -> TokenFit | None:
         return TokenFit(_read(self.setting.file)) if self.setting.file else None

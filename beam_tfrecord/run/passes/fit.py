@@ -2,11 +2,10 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError, show
-from beam_tfrecord.features.fits.tally import Tally
+from beam_tfrecord.features.fits.tally import fitted_to, merged
 from beam_tfrecord.job.model import TRAIN
 from beam_tfrecord.plan.model import Recipe
 from beam_tfrecord.run.context import RunContext
@@ -16,15 +15,8 @@ from beam_tfrecord.storage import staged
 from beam_tfrecord.storage.staged import Staged
 
 
-def _merged(recipe: Recipe, tallies: Iterable[Staged]) -> Tally:
-    merged = Tally(recipe.spec)
-    for tally in tallies:
-        merged.merge(storage.read_bytes(tally.path))
-    return merged
-
-
 class FitFeatures(Pass):
-    """Merges the tallies in input order, in two levels. Then all units are to be read again."""
+    """Merges the tallies in input order, in two levels. Then all units are to be written."""
 
     def tasks(self, ctx: RunContext, state: RunState) -> Tasks:
         if state.recipe.fitted is not None:
@@ -41,10 +33,14 @@ class FitFeatures(Pass):
 
     def work(self, ctx: RunContext, recipe: Recipe, tallies: Sequence[Staged]) -> Staged:
         ctx.progress.advance(len(tallies))
-        return staged.write(ctx.staging, "tally", _merged(recipe, tallies).to_bytes())
+        sums = merged(recipe.spec, map(staged.parts, tallies))
+        return staged.write_parts(ctx.staging, "tally", (tally.to_bytes() for tally in sums))
 
     def combine(self, ctx: RunContext, state: RunState, results: Sequence[Staged]) -> RunState:
         if state.recipe.fitted is not None:
             return state
-        recipe = dataclasses.replace(state.recipe, fitted=_merged(state.recipe, results).finish())
-        return dataclasses.replace(state, recipe=recipe, receipts={})
+        fitted = fitted_to(state.recipe.spec, map(staged.parts, results))
+        # Their evidence is in the recipe by now.
+        first = {n: dataclasses.replace(r, types=None, used={}) for n, r in state.receipts.items()}
+        recipe = dataclasses.replace(state.recipe, fitted=fitted)
+        return dataclasses.replace(state, recipe=recipe, receipts={}, drafted=first)

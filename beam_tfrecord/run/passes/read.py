@@ -1,5 +1,6 @@
 """The passes that read the units, until no receipt rests on a wrong guess."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.run.model import Receipt, recall, remember
 from beam_tfrecord.run.passes.base import Pass, Tasks
 from beam_tfrecord.run.passes.settle import RunState, review
-from beam_tfrecord.run.units import read_unit
+from beam_tfrecord.run.units import read_unit, write_drafts
 from beam_tfrecord.version import VERSION
 
 _MOST_ROUNDS = 20
@@ -36,15 +37,22 @@ class ReadUnits(Pass):
         stage = "writing" if recipe.writes and recipe.fitted is not None else "scanning"
         progress.begin("redoing" if self.again else stage, sum(unit.weight for unit in units))
         progress.standings = {index: own.standing for index, own in state.receipts.items()}
-        return Tasks(units, _Shared(recipe, digest(VERSION, recipe), state.most_good_rows()))
+        each = [(unit, state.drafted.get(unit.index)) for unit in units]
+        return Tasks(each, _Shared(recipe, digest(VERSION, recipe), state.most_good_rows()))
 
-    def work(self, ctx: RunContext, shared: _Shared, unit: Unit) -> tuple[int, Receipt]:
+    def work(
+        self, ctx: RunContext, shared: _Shared, task: tuple[Unit, Receipt | None]
+    ) -> tuple[int, Receipt]:
+        unit, first = task
         key, resumes = digest(shared.key, unit), shared.recipe.writes
         if resumes and (receipt := recall(ctx.folders, key, Receipt)):
             ctx.progress.advance(unit.weight, receipt.rows, reused=1)
             ctx.progress.standings[unit.index] = receipt.standing
             return unit.index, receipt
-        receipt = read_unit(ctx, shared.recipe, unit, key, shared.most_good_rows)
+        if first and (receipt := write_drafts(ctx, shared.recipe, unit, first)):
+            receipt = dataclasses.replace(receipt, key=key)
+        else:
+            receipt = read_unit(ctx, shared.recipe, unit, key, shared.most_good_rows)
         if resumes and receipt.whole:
             remember(ctx.staging, key, receipt)
         return unit.index, receipt
@@ -52,7 +60,7 @@ class ReadUnits(Pass):
     def combine(
         self, ctx: RunContext, state: RunState, results: Sequence[tuple[int, Receipt]]
     ) -> RunState:
-        return review(state, dict(results))
+        return review(dataclasses.replace(state, drafted={}), dict(results))
 
 
 class SettleUnits(Pass):

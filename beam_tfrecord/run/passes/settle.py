@@ -37,6 +37,7 @@ class RunState:
     Attributes:
         recipe: The plan's, with the types as far as they are settled, and then the fit.
         receipts: Of the units that need not be read again.
+        drafted: In a fitted job, the receipts of the first reading.
         buckets: What the exchange wrote.
         made: The files that are ready to publish.
     """
@@ -46,6 +47,7 @@ class RunState:
     units: tuple[Unit, ...]
     receipts: Mapping[int, Receipt] = field(default_factory=dict)
     findings: Findings = field(default_factory=Findings)
+    drafted: Mapping[int, Receipt] = field(default_factory=dict)
     buckets: Sequence[Written] = ()
     made: Sequence[Made] = ()
 

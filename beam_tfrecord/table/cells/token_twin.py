@@ -16,24 +16,28 @@ def token_table() -> Any:
     return {}
 
 
-def count_tokens(table: Counted, column: Column, rows: int, weights: Any) -> None:
-    """Counts cells of text: once each, or by a byte or an int64 each. Nulls do not count."""
+def count_tokens(table: Counted, column: Column, rows: int, weights: Any, numbers: Any) -> None:
+    """Adds cells of text, but for nulls. Each counts once, or by its byte or int64 in `weights`.
+
+    Writes each cell's number, or 0 for a null, to the int32 `numbers`, unless that is empty.
+    """
     amounts = [1] * rows if weights is None else np.asarray(weights).tolist()
-    for token, amount in zip(cells_of(column, rows), amounts, strict=True):
-        if isinstance(token, bytes) and amount:
-            table.setdefault(token, [len(table), 0])[1] += amount
+    for row, (token, amount) in enumerate(zip(cells_of(column, rows), amounts, strict=True)):
+        entry = [0, 0] if token is None else table.setdefault(token, [len(table), 0])
+        entry[1] += amount
+        if len(numbers):
+            numbers[row] = entry[0]
 
 
-def find_tokens(table: Counted, column: Column, rows: int, first: int, out: Any) -> None:
-    """Writes for each cell `first` plus its token's number, or plus -1 if it has none."""
-    found = (table.get(t, [-1])[0] if isinstance(t, bytes) else -1 for t in cells_of(column, rows))
-    np.frombuffer(out, np.int64, rows)[:] = [first + number for number in found]
+def find_tokens(table: Counted, column: Column, rows: int, out: Any) -> None:
+    """Writes each cell's number, or -1 if it has none."""
+    out[:rows] = [table.get(token, [-1])[0] for token in cells_of(column, rows)]
 
 
 def hash_tokens(column: Column, rows: int, buckets: int, out: Any) -> None:
     """Writes each cell's bucket, as `tf.strings.to_hash_bucket_fast`. A null's is arbitrary."""
     hashes = (farmhash.fingerprint64(token or b"") for token in cells_of(column, rows))
-    np.frombuffer(out, np.int64, rows)[:] = [value % buckets for value in hashes]
+    out[:rows] = [value % buckets for value in hashes]
 
 
 def token_contents(table: Counted, allocate: Callable[[int], Any]) -> tuple[Any, Any, Any]:

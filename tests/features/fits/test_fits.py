@@ -68,7 +68,7 @@ def test_a_vocabulary_is_by_falling_count_then_reverse_bytes(parts, options):
     assert result.info["x"].size == len(ids) + 2
 
 
-def test_counts_survive_many_compactions():
+def test_counts_survive_the_growth_of_their_table():
     spec = spec_of(Job(features={"x": {"vocabulary": {"top": 2}}}), parquet(x=[1]))
     tally, types = Tally(spec), run(parquet(x=[1])).types
     for start in range(0, 200_000, 20_000):

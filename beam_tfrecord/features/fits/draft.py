@@ -1,0 +1,101 @@
+"""A batch's features as they are just before the fit, so that a fitted job decodes its input once.
+
+A draft is a column for each feature that was made of the batch's own columns, named by its number.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from beam_tfrecord.features.build import Built, absent_row, packed
+from beam_tfrecord.features.fits.stored import Fitted, fit_of
+from beam_tfrecord.features.fits.tokens import TokenCounts
+from beam_tfrecord.features.ops.base import Applied, OpContext
+from beam_tfrecord.features.recipes import FeatureRecipe, recipes_of
+from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.table import arrays, nested
+from beam_tfrecord.table.batch import Batch
+from beam_tfrecord.table.columns import TypedColumns
+from beam_tfrecord.table.evidence import Types
+from beam_tfrecord.table.nested import Items, Nested
+
+_NUMBERED = "#"  # Marks a column that holds, for each token, its place in the unit's tally.
+
+
+class NeedsCells(Exception):
+    """A fit makes some row bad, and only the input has the cells that a rejected row shows."""
+
+
+def draft_of(spec: Spec, built: Built, numbered: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+    """`numbered` is what the tally gave for this batch."""
+    recipes, draft = recipes_of(spec, built.types).recipes, {}
+    for number in built.present:
+        name, resolved = recipes[number][0], recipes[number][1].resolved
+        if not resolved.is_fitted:
+            draft[str(number)] = getattr(built, resolved.section)[name]
+        elif resolved.fit_name in numbered:
+            draft[f"{_NUMBERED}{number}"] = numbered[resolved.fit_name]
+        else:
+            values, steps = built.unfitted[resolved.fit_name]
+            draft[str(number)] = steps.wrap(values.to_arrow()) if steps else values.to_arrow()
+    return draft
+
+
+class Finisher:
+    """Makes features of the drafts of one unit, given the parts of that unit's tally."""
+
+    def __init__(self, spec: Spec, types: Types, fitted: Fitted, tally: Iterable[Any]) -> None:
+        self._spec, self._types, self._fitted = spec, types, fitted
+        self._book = recipes_of(spec, types)
+        self._parts = dict(zip(spec.fitted, tally, strict=True))
+        self._of_tokens: dict[str, Applied] = {}
+
+    def _applied(self, recipe: FeatureRecipe, values: pa.Array) -> Applied:
+        """The fitted op, and those after it."""
+        resolved, bad = recipe.resolved, None
+        context = OpContext(self._spec, recipe, fit_of(resolved, self._fitted), "", False)
+        for op in resolved.ops[len(resolved.ops_before(resolved.fitted_op)) :]:
+            values, own, *_ = op.apply(values, context)
+            if own is not None and own.any():
+                bad = own if bad is None else bad | own
+        return Applied(values, bad)
+
+    def _from_tokens(self, recipe: FeatureRecipe, places: pa.Array) -> Items:
+        """The ops are applied once to each of the unit's distinct tokens."""
+        if (known := self._of_tokens.get(name := recipe.resolved.fit_name)) is None:
+            tokens = TokenCounts.tokens_in(self._parts.pop(name))
+            known = self._of_tokens[name] = self._applied(recipe, tokens)
+        if known.bad is not None and known.bad[arrays.to_numpy(places.drop_null())].any():
+            raise NeedsCells
+        return Items(Nested(known.values.take(places)))
+
+    def _from_values(self, recipe: FeatureRecipe, column: pa.Array) -> Items:
+        values = nested.take_apart(column)
+        applied = self._applied(recipe, values.leaf)
+        if applied.bad is not None:
+            raise NeedsCells
+        values = values.holding(applied.values)
+        return (
+            Items(values.inner(), values.levels[0]) if recipe.resolved.has_steps else Items(values)
+        )
+
+    def finish(self, draft: Mapping[str, pa.Array], batch: Batch) -> Built:
+        """`batch` has as many rows, and no column."""
+        made: dict[str, dict[str, pa.Array]] = {"features": {}, "feature_lists": {}, "keys": {}}
+        columns, repeated = TypedColumns(self._spec, self._types, batch), dict[Any, pa.Array]()
+        with np.errstate(all="ignore"):
+            for number, (name, recipe, _) in enumerate(self._book.recipes):
+                resolved = recipe.resolved
+                if (column := draft.get(f"{_NUMBERED}{number}")) is not None:
+                    column = packed(resolved, self._from_tokens(recipe, column))
+                elif (column := draft.get(str(number))) is None:
+                    row = absent_row(self._spec, self._book, number, columns, self._fitted)
+                    if not row:
+                        raise NeedsCells
+                    column = row.repeated(batch.rows, repeated)
+                elif resolved.is_fitted:
+                    column = packed(resolved, self._from_values(recipe, column))
+                made[resolved.section][name] = column
+        return Built(batch.rows, self._types, {}, [], {}, {}, [], **made)
