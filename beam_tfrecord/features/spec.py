@@ -88,16 +88,16 @@ class Resolved:
     def ops_before(self, op: Op[Any]) -> tuple[Op[Any], ...]:
         return self.ops[: self.ops.index(op)]
 
-    @property
+    @functools.cached_property
     def is_fitted(self) -> bool:
         return self.has_values and any(op.is_fitted for op in self.ops)
 
-    @property
+    @functools.cached_property
     def fitted_op(self) -> FittedOp[Any]:
         """Of a feature that has a fit."""
         return next(op for op in self.ops if isinstance(op, FittedOp))
 
-    @property
+    @functools.cached_property
     def fit_name(self) -> str:
         return f"{self.section}.{self.name}"
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +29,7 @@ def to_bytes(draft: Mapping[str, pa.Array], batch: Batch, masks: Masks, share: f
     split = np.full(batch.rows, -1, np.int32)
     for number, mask in enumerate(masks.values()):
         split[slice(None) if mask is None else mask] = number
-    facts = {"facts": json.dumps([list(masks), batch.place, share])}
+    facts = {"facts": json.dumps([list(masks), batch.place, batch.cuts, share])}
     columns = [arrays.from_numpy(split), *draft.values()]
     whole = pa.RecordBatch.from_arrays(columns, [_SPLIT, *draft], metadata=facts)
     with pa.ipc.new_stream(sink := pa.BufferOutputStream(), whole.schema) as stream:
@@ -37,19 +37,21 @@ def to_bytes(draft: Mapping[str, pa.Array], batch: Batch, masks: Masks, share: f
     return sink.getvalue()
 
 
-def _blank(rows: int, within: Within | None = None) -> Batch:
-    return Batch({}, rows, "", lambda: np.arange(rows), within=within)
+def _blank(rows: int, **place: Any) -> Batch:
+    return Batch({}, rows, "", lambda: np.arange(rows), **place)
 
 
 def from_bytes(data: pa.Buffer) -> StagedDraft:
     whole = pa.ipc.open_stream(data, options=_ONE_THREAD).read_next_batch()
-    names, (first_row, all_rows), share = json.loads(whole.schema.metadata[b"facts"])
+    names, (first_row, all_rows), cuts, share = json.loads(whole.schema.metadata[b"facts"])
     draft = dict(zip(whole.schema.names, whole.columns, strict=True))
     split = arrays.to_numpy(draft.pop(_SPLIT))
     masks = {name: split == number for number, name in enumerate(names)}
     return StagedDraft(
         draft,
-        _blank(len(whole), Within(_blank(all_rows), first_row)),
+        _blank(
+            len(whole), within=Within(_blank(all_rows), first_row), cuts=tuple(map(tuple, cuts))
+        ),
         {name: None if mask.all() else mask for name, mask in masks.items()},
         share,
     )

@@ -1,6 +1,7 @@
 """Where the good rows of a unit go: into pieces, to an exchange, or into a tally for fitting."""
 
 import contextlib
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,7 +115,7 @@ class _TallySink(RowSink):
     def add(self, converted: Converted, share: float) -> None:
         rows, (first_row, all_rows) = converted.batch.rows, converted.batch.place
         mask = converted.masks.get(self._split, np.zeros(rows, bool))
-        numbered = self._tally.add(converted.built, mask)
+        numbered = self._tally.add(converted.built, mask, [end for end, _ in converted.batch.cuts])
         if self._split in converted.masks:
             self._counts_of(self._split).records += rows if mask is None else int(mask.sum())
         if first_row + rows == all_rows:
@@ -140,14 +141,26 @@ class _PieceSink(RowSink):
     def allocate(self, size: int) -> pa.Buffer:
         return bulk.allocate(size, self._writer.open_bytes())
 
-    def _parts(self, batch: Batch, start: float, stop: float) -> list[tuple[int, int, int]]:
-        """The batch's rows by the part of the unit that they lie in."""
-        parts, (first_row, all_rows) = self._unit.parts, batch.place
+    def _parts_between(
+        self, rows: range, place: tuple[int, int], start: float, stop: float
+    ) -> list[tuple[int, int, int]]:
+        """Rows of one batch, as it was read, by the part of the unit that they lie in."""
+        parts, (first_row, all_rows) = self._unit.parts, place
         if (first := min(int(start * parts), parts - 1)) == min(int(stop * parts), parts - 1):
-            return [(first, 0, batch.rows)]
-        middles = np.arange(first_row, first_row + batch.rows) + 0.5
+            return [(first, rows.start, rows.stop)]
+        middles = np.arange(first_row, first_row + len(rows)) + 0.5
         shares = start + middles * ((stop - start) / all_rows)
-        return list(runs(np.minimum(shares * parts, parts - 1).astype(np.int64)))
+        found = runs(np.minimum(shares * parts, parts - 1).astype(np.int64))
+        return [(part, rows.start + begin, rows.start + end) for part, begin, end in found]
+
+    def _parts(self, batch: Batch, start: float, stop: float) -> list[tuple[int, int, int]]:
+        if not batch.cuts:
+            return self._parts_between(range(batch.rows), batch.place, start, stop)
+        return [
+            run
+            for (first, begun), (end, ended) in itertools.pairwise([(0, start), *batch.cuts])
+            for run in self._parts_between(range(first, end), (0, end - first), begun, ended)
+        ]
 
     def add(self, converted: Converted, share: float) -> None:
         if not converted.batch.place[0]:

@@ -15,6 +15,7 @@ from beam_tfrecord.plan.model import Recipe, Unit
 from beam_tfrecord.run import drafts, limit
 from beam_tfrecord.run.batches import convert_batch
 from beam_tfrecord.run.context import RunContext
+from beam_tfrecord.run.joining import joined
 from beam_tfrecord.run.model import Receipt
 from beam_tfrecord.run.progress import Progress
 from beam_tfrecord.run.rejects import Rejects
@@ -126,7 +127,7 @@ def read_unit(
 
         whole = not is_futile()
         with contextlib.closing(reader.batches()) as batches:  # type: ignore[type-var]
-            for segment, batch, share in batches if whole else ():
+            for segment, batch, share in joined(recipe.spec, batches) if whole else ():
                 if is_futile():
                     whole = False
                     break

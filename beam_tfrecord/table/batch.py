@@ -63,6 +63,8 @@ class Batch:
         unparsed: The rows of the same stretch of the file that are not in `columns`.
         done: The share of the segment, 0 to 1, that is read with this batch.
         within: Of a slice, which must come out as those rows of its batch would have.
+        cuts: Of several batches that were joined: the row at which each ends, and the share of
+            the unit that is read with it. They must come out as they would have one by one.
     """
 
     columns: Mapping[str, pa.Array]
@@ -75,6 +77,7 @@ class Batch:
     unparsed: Sequence[BadRow] = ()
     done: float = 1.0
     within: Within | None = None
+    cuts: tuple[tuple[int, float], ...] = ()
 
     @property
     def place(self) -> tuple[int, int]:

@@ -3,11 +3,12 @@
 import random
 
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
 import beam_tfrecord as bt
-from beam_tfrecord.run import units
+from beam_tfrecord.run import joining, units
 from tests import judge, tables
 
 FEATURES = {
@@ -112,3 +113,33 @@ def test_a_row_that_the_fit_makes_bad_is_rejected_with_its_cells(
     (bad,) = judge.rejected("out")
     assert (bad["line"], bad["row"]) == (4, {"x": value, "part": "eval"})
     assert reason in bad["reason"] and len(judge.records("out")) == 3
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("settings", [{"num_shards": 7}, {"shuffle": True, "shard_size": "20kB"}])
+def test_joining_batches_changes_no_byte(here, monkeypatch, suffix, settings):
+    rng, ids = random.Random(1), range(6000)
+    columns = {
+        "x": [rng.choice([None, rng.lognormvariate(0, 3), -2.0 * (n % 997 == 0)]) for n in ids],
+        "steps": [" ".join(str(rng.random()) for _ in range(n % 3)) for n in ids],
+        "word": [rng.choice([None, "a", f"w{n // 500}"]) for n in ids],
+    }
+    write = pyarrow.csv.write_csv if suffix == "csv" else pq.write_table
+    write(pa.table(columns), source := f"a.{suffix}")
+    job = {
+        "features": {
+            "x": {"default": 1, "log1p": True, "scale": "zscore"},
+            "steps": {"separator": " ", "scale": "zscore"},
+            "word": {"default": "", "vocabulary": {}},
+        },
+        "split": {"fractions": {"train": 0.7, "eval": 0.3}},
+        "max_bad_rows": 10,
+    }
+    monkeypatch.setattr("beam_tfrecord.plan.sizing._BATCH_BYTES", (5000, 5000))
+    sizes, real = [], joining._one
+    monkeypatch.setattr(joining, "_one", lambda held: (sizes.append(len(held)), real(held))[1])
+    bt.convert(source, "joined", **job, **settings)
+    assert max(sizes) == joining.MOST_BATCHES and judge.rejected("joined")
+    monkeypatch.setattr(joining, "MOST_BATCHES", 1)
+    bt.convert(source, "apart", **job, **settings)
+    assert judge.contents("joined") == judge.contents("apart")

@@ -69,7 +69,10 @@ class Finisher:
             known = self._of_tokens[name] = self._applied(recipe, tokens)
         if known.bad is not None and known.bad[arrays.to_numpy(places.drop_null())].any():
             raise NeedsCells
-        return Items(Nested(known.values.take(places)))
+        if places.null_count or known.values.null_count:
+            return Items(Nested(known.values.take(places)))
+        ids = arrays.to_numpy(known.values).take(arrays.to_numpy(places), mode="wrap")  # Quicker.
+        return Items(Nested(arrays.from_numpy(ids)))
 
     def _from_values(self, recipe: FeatureRecipe, column: pa.Array) -> Items:
         values = nested.take_apart(column)

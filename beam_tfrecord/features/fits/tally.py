@@ -1,9 +1,10 @@
 """Counts the training rows' values, a unit at a time, and fits features to the sum."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord.features.build import Built
@@ -24,6 +25,19 @@ def _counted(column: Nested, rows: Mask | None) -> Mask | None:
     return column.leaf_mask(rows) if valid is None else column.leaf_mask(rows) & valid
 
 
+def _cut(
+    leaf: pa.Array, column: Nested, counted: Mask | None, cuts: Sequence[int]
+) -> Iterator[pa.Array]:
+    """`leaf` has the `counted` values of `column`. Gives those between each two cuts of its rows."""
+    edges, start = [0, *cuts], 0
+    for level in column.levels:
+        edges = level.offsets[edges].tolist()
+    for first, end in itertools.pairwise(edges):
+        size = end - first if counted is None else int(np.count_nonzero(counted[first:end]))
+        yield leaf.slice(start, size)
+        start += size
+
+
 def _is_text(values: pa.Array) -> bool:
     return arrays.is_plain_text(values) or pa.types.is_dictionary(values.type)
 
@@ -36,8 +50,10 @@ class Tally:
         self._tallies = {name: each.fitted_op.tally() for name, each in spec.fitted.items()}
         self._slices: dict[str, list[pa.Array]] = {}  # Of the batch so far.
 
-    def add(self, built: Built, rows: Mask | None) -> dict[str, pa.Array]:
+    def add(self, built: Built, rows: Mask | None, cuts: Sequence[int] = ()) -> dict[str, pa.Array]:
         """Counts these rows of a batch, or of a slice of one; None stands for all.
+
+        Of batches that were joined, `cuts` has the row at which each ends.
 
         Counting a token finds its place in the tally. So for each fit of single texts, this gives
         those places for all of the batch's `unfitted` values, and none has to be looked up twice.
@@ -52,16 +68,21 @@ class Tally:
             is_single = not (column.levels or items.is_in_list)
             if isinstance(tally, TokenCounts) and is_single and _is_text(items.values.leaf):
                 numbered[name] = tally.number(items.values.leaf, counted)
-            elif counted is None or counted.any():
-                leaf = column.leaf
-                leaf = leaf if counted is None else leaf.filter(arrays.from_numpy(counted))
+                continue
+            leaf = (
+                column.leaf if counted is None else column.leaf.filter(arrays.from_numpy(counted))
+            )
+            if cuts:
+                for part in filter(len, _cut(leaf, column, counted, cuts)):
+                    tally.add(part)
+            elif len(leaf):
                 self._slices.setdefault(name, []).append(leaf)
         return numbered
 
     def end_batch(self) -> None:
         """Ops are given whole batches, as the last bits of a mean follow the order of its sums."""
         for name, slices in self._slices.items():
-            for _, alike in itertools.groupby(filter(len, slices), lambda leaf: leaf.type):
+            for _, alike in itertools.groupby(slices, lambda leaf: leaf.type):
                 first, *rest = alike
                 self._tallies[name].add(pa.concat_arrays([first, *rest]) if rest else first)
         self._slices = {}

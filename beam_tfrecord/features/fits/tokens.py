@@ -135,7 +135,8 @@ class TokenCounts:
 def to_file(tokens: Tokens) -> tuple[bytes, list[int]]:
     """A token a line, and the positions of those that no line can hold, which are in hex."""
     lines = tokens.to_list()
-    in_hex = [at for at, token in enumerate(lines) if token.splitlines() != [token]]
+    is_odd = pc.match_substring_regex(tokens.to_arrow(), r"^$|[\r\n]")
+    in_hex = np.flatnonzero(arrays.to_numpy(is_odd)).tolist()
     for at in in_hex:
         lines[at] = _HEX + lines[at].hex().encode()
     return b"\n".join([*lines, b""]), in_hex
