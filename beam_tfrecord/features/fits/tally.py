@@ -28,7 +28,7 @@ def _counted(column: Nested, rows: Mask | None) -> Mask | None:
 def _cut(
     leaf: pa.Array, column: Nested, counted: Mask | None, cuts: Sequence[int]
 ) -> Iterator[pa.Array]:
-    """`leaf` has the `counted` values of `column`. Gives those between each two cuts of its rows."""
+    """Divides `leaf`, which has the `counted` values of `column`, at these rows."""
     edges, start = [0, *cuts], 0
     for level in column.levels:
         edges = level.offsets[edges].tolist()
