@@ -43,20 +43,20 @@ class Hint(str):
     purpose: str
     settings: tuple[Setting, ...]
 
-    def __new__(cls, purpose: str, key: str, value: object) -> Self:
-        short = key in ("output.mode", "max_bad_rows")
-        return cls.of(purpose, [Setting(tuple(key.split(".")), value, short)])
+    def __new__(cls, purpose: str, key: str | tuple[Setting, ...], value: object = None) -> Self:
+        if isinstance(key, str):
+            key = (Setting(tuple(key.split(".")), value, key in ("output.mode", "max_bad_rows")),)
+        hint = str.__new__(cls, " ".join([purpose, *map(Setting.flag, key)]).lstrip())
+        hint.purpose, hint.settings = purpose, key
+        return hint
 
     @classmethod
     def of(cls, purpose: str, settings: Iterable[Setting]) -> Self:
         """A hint that sets several keys, or a feature."""
-        settings = tuple(settings)
-        hint = str.__new__(cls, " ".join([purpose, *map(Setting.flag, settings)]).lstrip())
-        hint.purpose, hint.settings = purpose, settings
-        return hint
+        return cls(purpose, tuple(settings))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.of, (self.purpose, self.settings)
+        return Hint, (self.purpose, self.settings)  # A class: `run/model.py` loads nothing else.
 
 
 class Flag(str):

@@ -14,6 +14,7 @@ from beam_tfrecord.job.model import Job
 
 _LOG = logging.getLogger("beam_tfrecord")
 _SECTIONS = ("input", "output")
+_MOST_PATHS = 20
 
 
 def _literal(value: Any) -> str:
@@ -24,6 +25,8 @@ def _literal(value: Any) -> str:
         return "[" + ", ".join(map(_literal, value)) + "]"
     if isinstance(value, str):
         return printable(json.dumps(value, ensure_ascii=False))
+    if value is ...:
+        return "..."
     is_special = isinstance(value, float) and not math.isfinite(value)
     return f'float("{value}")' if is_special else repr(value)
 
@@ -35,11 +38,20 @@ class Caller(NamedTuple):
         job: What it asked for. A keyword replaces a whole key, so a hint repeats the rest of that.
         takes: Its keywords, if they are only some. A hint that needs another is left out.
         is_job: Its keywords are those of `Job`, where `csv` is inside `input`.
+        lacks_paths: `job` is without its input paths, so a hint has `...` in their place.
     """
 
     job: Job | None = None
     takes: Sequence[str] | None = None
     is_job: bool = False
+    lacks_paths: bool = False
+
+    def for_workers(self) -> "Caller":
+        """Without a long list of paths, which each stage of the job graph would repeat."""
+        if not self.job or len(self.job.input.all_paths()) <= _MOST_PATHS:
+            return self
+        job = self.job.model_copy(update={"input": self.job.input.without("paths")})
+        return self._replace(job=job, lacks_paths=True)
 
     def _keywords(self, settings: Iterable[Setting]) -> dict[str, Any]:
         draft, keywords = Draft(self.job), {}
@@ -53,6 +65,8 @@ class Caller(NamedTuple):
                 keywords[first] = draft.keys[first]
         if draft.keys.get("other_columns") != others:
             keywords["other_columns"] = draft.keys["other_columns"]
+        if self.lacks_paths and "input" in keywords:
+            keywords["input"] = {"paths": ..., **keywords["input"]}
         return keywords
 
     def word(self, line: str) -> str:
@@ -91,7 +105,7 @@ class Caller(NamedTuple):
     @contextlib.contextmanager
     def served(self) -> Iterator[None]:
         """`errors`; and stages that are built in the block take this caller to their workers."""
-        token = CURRENT.set(self)
+        token = CURRENT.set(self.for_workers())
         try:
             with self.errors():
                 yield

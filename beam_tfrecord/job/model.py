@@ -97,6 +97,9 @@ class Input(Model):
             return dict(self.paths.items())
         return {None: self.paths}
 
+    def all_paths(self) -> list[str]:
+        return [path for own in self.paths_by_split().values() for path in own]
+
 
 class Group(Model):
     """Makes one SequenceExample of the rows that share a key."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import pickle
 import re
 import tempfile
 import uuid
@@ -16,10 +15,11 @@ from beam_tfrecord.errors import Error, JobError
 from beam_tfrecord.job import keywords
 from beam_tfrecord.pipeline import runners, stages
 from beam_tfrecord.pipeline.convert import ConvertToTFRecord
-from beam_tfrecord.plan.model import Plan
+from beam_tfrecord.plan.model import Plan, Remarks
 from beam_tfrecord.run import passes
 from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.run.lifecycle import Listener
+from beam_tfrecord.run.model import unpickled
 from beam_tfrecord.run.progress import Progress
 
 _STOP_SECONDS = 1.0
@@ -82,7 +82,7 @@ class BeamDriver:
                     path = storage.join(stack.enter_context(self.scratch()), "remarks")
             self._run(plan, listener, path)
             if path and storage.stat(path):
-                listener.progress.remarks = pickle.loads(storage.read_bytes(path))
+                listener.progress.remarks = unpickled(storage.read_bytes(path), Remarks)
 
     def _run(self, plan: Plan, listener: Listener, remarks_file: str) -> None:
         pipeline, engine = self._pipeline, self._engine

@@ -20,6 +20,7 @@ from beam_tfrecord.storage.staged import Staged
 from beam_tfrecord.table.evidence import Types
 
 FRAME_BYTES = 16  # What framing adds to a record.
+_VALUE_TYPES = (tuple, str, enum.Enum)
 
 
 class Spill(NamedTuple):
@@ -93,12 +94,22 @@ class _OwnValuesOnly(pickle.Unpickler):
         if module.startswith("beam_tfrecord.") and "." not in name:
             found = super().find_class(module, name)
             is_own = isinstance(found, type) and found.__module__ == module
-            if is_own and (dataclasses.is_dataclass(found) or issubclass(found, tuple | enum.Enum)):
+            if is_own and (dataclasses.is_dataclass(found) or issubclass(found, _VALUE_TYPES)):
                 return cast(type, found)
         raise pickle.UnpicklingError(f"{module}.{name}")
 
 
 Kept = TypeVar("Kept", Receipt, Written)
+Value = TypeVar("Value")
+
+
+def unpickled(data: bytes, kind: type[Value]) -> Value | None:
+    """None unless it is of this kind, and made of our own value types."""
+    try:
+        result = _OwnValuesOnly(io.BytesIO(data)).load()
+    except Exception:  # Damaged bytes can raise nearly any error.
+        return None
+    return result if isinstance(result, kind) else None
 
 
 def recall(folders: Iterable[str], key: str, kind: type[Kept]) -> Kept | None:
@@ -113,11 +124,7 @@ def _recall(folder: str, key: str, kind: type[Kept]) -> Kept | None:
         return None
     if hashlib.sha256(data[32:]).digest() != data[:32]:
         return None
-    try:
-        result = _OwnValuesOnly(io.BytesIO(data[32:])).load()
-    except (pickle.UnpicklingError, AttributeError, ImportError, TypeError):
-        return None
-    if not isinstance(result, kind):
+    if (result := unpickled(data[32:], kind)) is None:
         return None
     usable = (storage.parent(file.path) == folder and _is_intact(file) for file in result.files())
     return result if all(usable) else None

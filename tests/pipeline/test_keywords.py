@@ -1,12 +1,17 @@
 """Each way in from Python gets hints in its own keyword arguments."""
 
+import hashlib
 import logging
+import os
 import pickle
 
 import apache_beam as beam
 import pytest
 
 import beam_tfrecord as bt
+from beam_tfrecord.errors import Flag, Hint, Note
+from beam_tfrecord.plan.model import Remarks
+from beam_tfrecord.run.model import unpickled
 from tests import judge
 
 BAD = "a;b\n1;x\nn.a;y\n"
@@ -56,6 +61,38 @@ def test_a_transform_of_a_job_has_the_keywords_of_a_job(here):
     bt.convert("a.csv", "out")
     output = f'output={{"path": "{here}/out", "mode": "overwrite"}}'
     assert output in failure_of(lambda p: p | bt.ConvertToTFRecord(job))
+
+
+def test_no_stage_repeats_a_long_list_of_paths(here):
+    (here / "in").mkdir()
+    paths = [f"in/{hashlib.sha256(bytes([n])).hexdigest()}.csv" for n in range(100)]
+    for path in paths:
+        (here / path).write_text(BAD)
+    jobs = [bt.Job(input=given, output="out", features={"a": "int64"}) for given in ("in", paths)]
+    sizes = []
+    for job in jobs:
+        pipeline = beam.Pipeline("FnApiRunner")
+        _ = pipeline | bt.ConvertToTFRecord(job)
+        sizes.append(pipeline.to_runner_api().ByteSize())
+    assert sizes[1] - sizes[0] < 2 * len("".join(paths))  # The plan has them.
+    told = failure_of(lambda p: p | bt.ConvertToTFRecord(jobs[1]))
+    assert 'input={"paths": ..., "csv": {"null_values": ["n.a"]}}' in told
+
+
+def test_stored_remarks_keep_their_hints_and_run_no_code(here):
+    hint = Hint("if it is data:", "input.csv.header", False)
+    stored = pickle.dumps(Remarks((Note("odd; ", hint, Flag("workers")),)))
+    (note,) = unpickled(stored, Remarks).notes
+    assert note == "odd; if it is data: --set input.csv.header=false--workers"
+    assert (note.parts[1].settings, note.parts[2].keyword) == (hint.settings, "workers")
+
+    class Foreign:
+        def __reduce__(self):
+            return os.mkdir, ("made",)
+
+    assert unpickled(pickle.dumps(Remarks((Foreign(),))), Remarks) is None
+    assert not (here / "made").exists()
+    assert unpickled(b"", Remarks) is None
 
 
 def test_writing_rows_has_its_own_keywords(here):
