@@ -111,6 +111,10 @@ def _counting(bits: int) -> Offsets:
     return numbers
 
 
+def _first_numbers(count: int) -> Offsets:
+    return _counting(count.bit_length())[:count]
+
+
 def _column(name: str, is_list: bool, vectors: tuple[bytearray, ...]) -> Column:
     rows, steps, codes, cells, ints, floats, text_ends, text = vectors
     firsts = sorted((codes.find(code), kind) for code, kind in _KINDS.items() if code in codes)
@@ -120,8 +124,9 @@ def _column(name: str, is_list: bool, vectors: tuple[bytearray, ...]) -> Column:
         values = Texts(text, np.frombuffer(text_ends, np.int64))
     else:
         values = np.frombuffer(floats, np.float32) if kind == "float" else _int64(ints)
-    ends = _int64(cells) if cells else _counting(len(codes).bit_length())[: len(codes) + 1]
-    column = Column(kind, _int64(rows), _int64(steps) if is_list else None, ends, values, not cells)
+    ends = _int64(cells) if cells else _first_numbers(len(codes) + 1)
+    having = _int64(rows) if rows else _first_numbers(len(codes))
+    column = Column(kind, having, _int64(steps) if is_list else None, ends, values, not cells)
     if len(firsts) > 1:
         cell, other = firsts[1]
         raise BadRecord.at(column.row_of(cell), two_kinds(name, other, firsts[0][1]))

@@ -66,9 +66,10 @@ class _Track:
             self.rows.append(row)
             self.add(value)
 
-    def vectors(self) -> tuple[bytearray, ...]:
+    def vectors(self, records: int, is_list: bool) -> tuple[bytearray, ...]:
+        rows = b"" if len(self.rows) == records and not is_list else self.rows
         one_each = self.value_ends.tolist() == list(range(len(self.value_ends)))
-        places = (self.rows, self.step_ends, self.kinds, b"" if one_each else self.value_ends)
+        places = (rows, self.step_ends, self.kinds, b"" if one_each else self.value_ends)
         return tuple(map(bytearray, (*places, self.ints, self.floats, self.text_ends, self.text)))
 
 
@@ -96,7 +97,9 @@ def decode_tracks(
             if (key, is_list) not in tracks:
                 tracks[key, is_list] = _Track()
             tracks[key, is_list].add_row(row, value, is_list)
-    return len(starts) - 1, has_lists, [(*name, track.vectors()) for name, track in tracks.items()]
+    records = len(starts) - 1
+    found = [(*name, track.vectors(records, name[1])) for name, track in tracks.items()]
+    return records, has_lists, found
 
 
 def split_bytes(data: Any, offsets: Any, rows: Any, fill: bytes, out: Any, first_row: int) -> None:

@@ -14,6 +14,7 @@ static void check_track(const Track *track, int64_t records) {
   for (size_t i = 0; i < rows; i++) {
     assert(at(&vectors[ROWS], i) < (i + 1 < rows ? at(&vectors[ROWS], i + 1) : (uint64_t)records));
   }
+  if (!track->is_list && !rows && cells) rows = (size_t)records;
   assert(cells == (track->is_list ? at(&vectors[STEP_ENDS], rows) : rows));
   const Vector *ends = &vectors[VALUE_ENDS];
   assert(!ends->bytes || ends->bytes == 8 * (cells + 1));

@@ -213,8 +213,22 @@ static bool write_out_singles(Decoder *decoder, Track *track) {
   return ends && write_out_kinds(decoder, track);
 }
 
+static bool write_out_rows(Decoder *decoder, Track *track) {
+  const size_t count = track->leading;
+  if (!count) return true;
+  uint8_t *rows = extend(decoder, &track->vectors[ROWS], 8 * count, 8 * count);
+  for (size_t i = 0; rows && i < count; i++) store64(rows + 8 * i, i);
+  track->leading = 0;
+  return rows != NULL;
+}
+
 static bool finish_track(Decoder *decoder, Track *track) {
-  Vector *ends = &track->vectors[VALUE_ENDS];
+  Vector *rows = &track->vectors[ROWS], *ends = &track->vectors[VALUE_ENDS];
+  if (!track->is_list && track->leading + rows->bytes / 8 == decoder->records) {
+    rows->bytes = 0;
+  } else if (!write_out_rows(decoder, track)) {
+    return false;
+  }
   for (size_t i = 0; i < ends->bytes / 8; i++) {
     if (load64(ends->data + 8 * i) != i) return write_out_singles(decoder, track);
   }
@@ -311,6 +325,7 @@ static bool read_entry(Decoder *decoder, Span entry, bool is_list, uint64_t row)
   }
   Track *track = find_track(decoder, key, is_list);
   if (!track || !write_out_singles(decoder, track)) return false;
+  if (!write_out_rows(decoder, track)) return false;
   Vector *vectors = track->vectors;
   if (vectors[ROWS].bytes && last(&vectors[ROWS]) == row) drop_last_row(track);
   track->latest_row = row;
@@ -324,7 +339,8 @@ static bool read_entry(Decoder *decoder, Span entry, bool is_list, uint64_t row)
   }
   if (!is_list && feature.kind == KIND_NONE) return true;
   track->single_kind = feature.kind;
-  if (!push(decoder, &vectors[ROWS], row)) return false;
+  track->leading = !is_list && row == 0;
+  if (!track->leading && !push(decoder, &vectors[ROWS], row)) return false;
   return is_list ? push(decoder, &vectors[STEP_ENDS], vectors[KINDS].bytes)
                  : close_feature(decoder, vectors, feature);
 }
@@ -359,24 +375,66 @@ static inline bool add_single(Decoder *decoder, Vector *vectors, Kind kind, cons
   return push(decoder, &vectors[TEXT_ENDS], vectors[TEXT].bytes);
 }
 
-/* Returns false for any other entry, and for a key's first, which `read_entry` then reads. */
-static inline bool read_single(Decoder *decoder, Span entry, uint64_t row) {
+/* Whether the entry is short, and begins with a key that leaves room for a value. */
+static inline bool find_single_key(const Decoder *decoder, Span entry, Span *key) {
   const size_t entry_bytes = span_bytes(entry);
   if (entry_bytes - SINGLE_OVERHEAD_BYTES >= 0x80 - SINGLE_OVERHEAD_BYTES) return false;
   if (decoder->input_end - entry.end < TEXT_CHUNK_BYTES || entry.at[0] != TAG(1)) return false;
-  const size_t key_bytes = entry.at[1], bytes = entry_bytes - SINGLE_OVERHEAD_BYTES - key_bytes;
-  if (bytes > entry_bytes) return false;
-  const Span key = {entry.at + 2, entry.at + 2 + key_bytes};
+  if (entry.at[1] > entry_bytes - SINGLE_OVERHEAD_BYTES) return false;
+  *key = (Span){entry.at + 2, entry.at + 2 + entry.at[1]};
+  return true;
+}
+
+/* Adds what follows the key, if that is one value of the kind that the track had last. */
+static inline bool read_single_value(Decoder *decoder, Track *track, Span rest, uint64_t row) {
+  const size_t bytes = span_bytes(rest) - 6;
+  const Kind kind = track->single_kind;
+  if ((load64(rest.at) & UINT64_MAX >> 16) != single_value_head(kind, bytes)) return false;
+  if (!add_single(decoder, track->vectors, kind, rest.at + 6, bytes)) return false;
+  track->singles++;
+  track->latest_row = row;
+  return true;
+}
+
+/* Returns false for any other entry, and for a key's first, which `read_entry` then reads. */
+static inline bool read_single(Decoder *decoder, Span entry, uint64_t row) {
+  Span key;
+  if (!find_single_key(decoder, entry, &key)) return false;
   const size_t number = *find_slot(decoder, key, hash_key(decoder, key), false);
   if (!number) return false;
   Track *track = &decoder->tracks[number - 1];
   if (track->single_kind == KIND_NONE || track->latest_row == row) return false;
-  const uint64_t found = load64(key.end) & UINT64_MAX >> 16;
-  if (found != single_value_head(track->single_kind, bytes)) return false;
-  if (!add_single(decoder, track->vectors, track->single_kind, key.end + 6, bytes)) return false;
-  track->singles++;
-  track->latest_row = row;
-  return push(decoder, &track->vectors[ROWS], row);
+  if (!read_single_value(decoder, track, (Span){key.end, entry.end}, row)) return false;
+  if (track->leading == row) {
+    track->leading++;
+    return true;
+  }
+  return write_out_rows(decoder, track) && push(decoder, &track->vectors[ROWS], row);
+}
+
+/* Both keys must have a word of input after them. */
+static inline bool has_key(const Track *track, Span key) {
+  if (span_bytes(key) != track->key_bytes) return false;
+  const uint8_t *own = track->key;
+  for (; span_bytes(key) >= 8; key.at += 8, own += 8) {
+    if (load64(key.at) != load64(own)) return false;
+  }
+  return !((load64(key.at) ^ load64(own)) & ~(UINT64_MAX << 8 * span_bytes(key)));
+}
+
+/* Most tables have the same keys in the same order in every record. Reads singles for as long as
+ * that holds, with no look-up, and returns where the other entries start. `row` is over 0. */
+static const uint8_t *read_usual_singles(Decoder *decoder, Span in, uint64_t row) {
+  Track *track = decoder->tracks, *const end = track + decoder->track_count;
+  for (; track < end && track->leading == row && span_bytes(in) >= 2; track++) {
+    if (in.at[0] != TAG(1) || in.at[1] > span_bytes(in) - 2) break;
+    Span entry = {in.at + 2, in.at + 2 + in.at[1]}, key;
+    if (!find_single_key(decoder, entry, &key) || !has_key(track, key)) break;
+    if (!read_single_value(decoder, track, (Span){key.end, entry.end}, row)) break;
+    track->leading++;
+    in.at = entry.end;
+  }
+  return in.at;
 }
 
 /* Records */
@@ -388,6 +446,8 @@ static bool read_record(Decoder *decoder, Span in, uint64_t row) {
     if (map.tag != TAG(1) && map.tag != TAG(2)) continue;
     bool is_list = map.tag == TAG(2);
     decoder->has_feature_lists |= is_list;
+    if (row && !is_list) map.content.at = read_usual_singles(decoder, map.content, row);
+    if (decoder->out_of_memory) return false;
     for (Span entries = map.content; entries.at < entries.end;) {
       if (!read_field(&entries, &entry)) return false;
       if (entry.tag != TAG(1) || (!is_list && read_single(decoder, entry.content, row))) continue;

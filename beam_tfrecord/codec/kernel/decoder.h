@@ -13,7 +13,8 @@ typedef struct {
 /* A track holds only the records that have its key, so memory is in proportion to the input. Each
  * "ends" is int64 and starts with a 0. */
 enum {
-  ROWS,       /* int64: the records that have the key. A Feature with no kind does not count. */
+  ROWS,       /* int64: the records that have the key. A Feature with no kind does not count.
+               * Empty if every record has it, unless it names a feature list. */
   STEP_ENDS,  /* For each of those, in a feature list: where its Features end. */
   KINDS,      /* uint8: the kind of each Feature. */
   VALUE_ENDS, /* Where each Feature's values end, in all kinds. Empty if each has one value. */
@@ -31,6 +32,7 @@ typedef struct {
   bool is_list;
   Kind single_kind; /* The last `singles` Features are each one value of this kind, */
   size_t singles;   /* and are not yet in KINDS and VALUE_ENDS. */
+  size_t leading;   /* So many records from the first on have the key, and are not yet in ROWS. */
   Vector vectors[VECTORS];
 } Track;
 
