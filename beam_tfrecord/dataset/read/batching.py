@@ -67,8 +67,9 @@ class Batching:
                 random = np.random.default_rng([self.seed, epoch, self.worker[0]])
                 chunks = stream.shuffled(files, spans, random)
             else:
-                chunks = stream.in_order(files, spans)
-            yield from stream.regroup(chunks, self.batch_size)
+                chunks = stream.in_order_ahead(files, spans)
+            with contextlib.closing(chunks):
+                yield from stream.regroup(chunks, self.batch_size)
 
     def _convert(self, size: int | None, decoded: Decoded) -> Iterator[tuple[Any, ...]]:
         bounds = [*range(0, decoded.records, size or decoded.records), decoded.records]

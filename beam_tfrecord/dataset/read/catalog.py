@@ -12,6 +12,7 @@ from beam_tfrecord.codec.decode import Decoded, decode
 from beam_tfrecord.dataset import manifest as manifests
 from beam_tfrecord.dataset.manifest import Manifest, Presence, RecordType
 from beam_tfrecord.dataset.read import stream
+from beam_tfrecord.dataset.read.ahead import map_ahead
 from beam_tfrecord.dataset.read.fields import Field
 from beam_tfrecord.dataset.read.files import RecordFile
 from beam_tfrecord.dataset.read.listing import Listing, stamp_of
@@ -100,7 +101,7 @@ def _scan(files: Sequence[RecordFile]) -> Contents:
         with stream.locating(files, chunk):
             return chunk, decode(chunk.framed())
 
-    for chunk, decoded in stream.map_ahead(work, stream.in_order(files)):
+    for chunk, decoded in map_ahead(work, stream.in_order_ahead(files)):
         with stream.locating(files, chunk):
             surveyor.add(decoded)
         sizes[chunk.origin(0)[0]] += decoded.records

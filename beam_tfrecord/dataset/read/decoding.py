@@ -15,6 +15,7 @@ import numpy as np
 from beam_tfrecord.codec.decode import Decoded, decode
 from beam_tfrecord.codec.encode import Offsets
 from beam_tfrecord.dataset.read import stream
+from beam_tfrecord.dataset.read.ahead import map_ahead
 from beam_tfrecord.dataset.read.fields import Field
 from beam_tfrecord.dataset.read.files import RecordFile
 
@@ -86,8 +87,8 @@ class Decoding(Generic[Result]):
         self, chunks: Generator[stream.RecordChunk, None, None]
     ) -> Generator[Result, None, None]:
         """In order, read ahead on several threads."""
-        with contextlib.closing(stream.map_ahead(self.of, chunks)) as results:
+        with contextlib.closing(map_ahead(self.of, chunks)) as results:
             yield from itertools.chain.from_iterable(results)
 
     def in_order(self) -> Generator[Result, None, None]:
-        return self.of_all(stream.regroup(stream.in_order(self.files)))
+        return self.of_all(stream.regroup(stream.in_order_ahead(self.files)))

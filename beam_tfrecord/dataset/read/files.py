@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import crc32c
 import numpy as np
 import pyarrow as pa
-from isal import isal_zlib
+from isal import igzip_lib
 
 from beam_tfrecord import storage
 from beam_tfrecord.codec import backend, record_twin
@@ -22,7 +22,7 @@ from beam_tfrecord.job.model import Compression
 
 BLOCK_BYTES = 4 << 20
 _MAX_PAYLOAD_BYTES = 2**31 - 1  # Protobuf's own limit.
-_WINDOW_BITS = {"gzip": 31, "zlib": 15}
+_WRAPPERS = {"gzip": igzip_lib.DECOMP_GZIP, "zlib": igzip_lib.DECOMP_ZLIB}
 
 ReadInto = Callable[[memoryview], int]  # Gives 0 only at the end.
 
@@ -84,20 +84,23 @@ def compression_of(file: RecordFile) -> Compression:
 
 
 def _inflate(pieces: Iterator[bytes], compression: Compression) -> Iterator[bytes]:
-    """Reads one stream after another, in pieces of bounded size."""
+    """Reads one stream after another, in pieces of bounded size.
+
+    Unlike `decompressobj`, this inflater allocates a piece once, and gives up the GIL once for it.
+    """
     inflater = None
     for piece in pieces:
         while piece or inflater:
-            inflater = inflater or isal_zlib.decompressobj(_WINDOW_BITS[compression])
+            inflater = inflater or igzip_lib.IgzipDecompressor(_WRAPPERS[compression])
             try:
                 data = inflater.decompress(piece, BLOCK_BYTES)
-            except isal_zlib.error:  # type: ignore[misc]  # Its stub declares an instance.
+            except igzip_lib.IsalError:  # type: ignore[misc]  # Its stub declares an instance.
                 raise _Damage(f"the {compression} data is damaged here or further on") from None
             yield data
-            piece = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+            piece = inflater.unused_data if inflater.eof else b""
             if inflater.eof:
                 inflater = None
-            elif not data and not piece:
+            elif not data:
                 break
     if inflater:
         raise _Damage(f"the {compression} data is cut short")

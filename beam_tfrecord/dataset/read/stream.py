@@ -1,30 +1,27 @@
-"""The order in which records are read: a worker's share, shuffling, chunks, and reading ahead."""
+"""The order in which records are read: a worker's share, shuffling, and chunks."""
 
 import collections
 import contextlib
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future
-from typing import NamedTuple, TypeVar
+import itertools
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord.codec.decode import BadRecord
 from beam_tfrecord.codec.encode import Framed, Offsets
+from beam_tfrecord.dataset.read.ahead import Ahead, on_threads
 from beam_tfrecord.dataset.read.files import RecordFile, place, read_blocks
 from beam_tfrecord.errors import DataError
-from beam_tfrecord.storage.scope import ThreadPool
 from beam_tfrecord.table.arrays import from_numpy
 
 CHUNK_BYTES = 8 << 20
 SHUFFLE_BYTES = 64 << 20
 _FILES_MIXED = 16
-_DECODING_THREADS = 2
-_CHUNKS_AHEAD = 4
+_HEAD_START_BLOCKS = 8  # Of the next file, while one is being read.
+_TURNS_AHEAD = 4
 _RECORD_BITS = 40
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class FileSpan(NamedTuple):
@@ -73,7 +70,7 @@ def share(sizes: Sequence[int], worker: int, workers: int) -> list[FileSpan]:
     return spans
 
 
-def _read_span(files: Sequence[RecordFile], span: FileSpan) -> Iterator[RecordChunk]:
+def _read_span(files: Sequence[RecordFile], span: FileSpan) -> Generator[RecordChunk, None, None]:
     seen = 0
     for block in read_blocks(files[span.number]):
         records = block.records()
@@ -86,12 +83,25 @@ def _read_span(files: Sequence[RecordFile], span: FileSpan) -> Iterator[RecordCh
             return
 
 
-def in_order(
+def in_order(files: Sequence[RecordFile]) -> Generator[RecordChunk, None, None]:
+    """Each chunk is from one file. Reads only what is asked for, on the caller's thread."""
+    for number in range(len(files)):
+        yield from _read_span(files, FileSpan(number))
+
+
+def in_order_ahead(
     files: Sequence[RecordFile], spans: Iterable[FileSpan] | None = None
 ) -> Generator[RecordChunk, None, None]:
-    """Each chunk is from one file."""
-    for span in map(FileSpan, range(len(files))) if spans is None else spans:
-        yield from _read_span(files, span)
+    """`in_order`, two files at a time: inflating takes longer than all that follows it."""
+    spans = map(FileSpan, range(len(files))) if spans is None else spans
+    with on_threads([_read_span(files, span) for span in spans]) as readers:
+        for reader, following in itertools.zip_longest(readers, readers[1:]):
+            reader.order(2)
+            if following:
+                following.order(_HEAD_START_BLOCKS)
+            while (chunk := reader.take()) is not None:
+                reader.order(2)
+                yield chunk
 
 
 def _join(chunks: Sequence[RecordChunk]) -> RecordChunk:
@@ -120,12 +130,14 @@ def regroup(
         yield _join(held)
 
 
-def _in_turns(readers: Iterable[Iterator[RecordChunk]]) -> Iterator[RecordChunk]:
+def _in_turns(readers: Iterable[Ahead[RecordChunk]]) -> Iterator[RecordChunk]:
     waiting = collections.deque(readers)
     active = collections.deque(waiting.popleft() for _ in range(min(_FILES_MIXED, len(waiting))))
     while active:
+        for reader in itertools.islice(active, _TURNS_AHEAD):
+            reader.order(1)
         reader = active.popleft()
-        if (chunk := next(reader, None)) is not None:
+        if (chunk := reader.take()) is not None:
             yield chunk
             active.append(reader)
         elif waiting:
@@ -134,43 +146,12 @@ def _in_turns(readers: Iterable[Iterator[RecordChunk]]) -> Iterator[RecordChunk]
 
 def shuffled(
     files: Sequence[RecordFile], spans: Sequence[FileSpan], random: np.random.Generator
-) -> Iterator[RecordChunk]:
+) -> Generator[RecordChunk, None, None]:
     """Reads several files at a time, picked at random, and permutes each SHUFFLE_BYTES of them."""
-    readers = (_read_span(files, spans[i]) for i in random.permutation(len(spans)))
-    for window in regroup(_in_turns(readers), least_bytes=SHUFFLE_BYTES):
-        order = random.permutation(len(window.origins))
-        pieces = min(len(order), window.records.total_values_length // CHUNK_BYTES + 1)
-        for picks in np.array_split(order, pieces):
-            yield RecordChunk(window.records.take(from_numpy(picks)), window.origins[picks])
-
-
-def map_ahead(
-    function: Callable[[Item], Result], items: Generator[Item, None, None]
-) -> Generator[Result, None, None]:
-    """`map`, with one thread drawing items and others applying the function, a few items ahead.
-
-    The threads only ever work off what the consumer has asked for, so none waits on a consumer
-    that has gone. An error is raised where its item would have come.
-    """
-    reader = ThreadPool(1, "beam-tfrecord-read")
-    workers = ThreadPool(_DECODING_THREADS, "beam-tfrecord-decode")
-
-    def apply(drawn: Future[Item | None]) -> list[Result]:
-        item = drawn.result()
-        return [] if item is None else [function(item)]
-
-    def order() -> Future[list[Result]]:
-        return workers.submit(apply, reader.submit(lambda: next(items, None)))
-
-    try:
-        pending = collections.deque(order() for _ in range(_CHUNKS_AHEAD))
-        while results := pending.popleft().result():
-            pending.append(order())
-            yield results.pop()
-    finally:
-        # The garbage collector can end this generator on any thread, and none can join itself.
-        for pool in (reader, workers):
-            with contextlib.suppress(RuntimeError):
-                pool.shutdown(cancel_futures=True)
-        if not getattr(items, "gi_running", False):
-            items.close()
+    sources = [_read_span(files, spans[i]) for i in random.permutation(len(spans))]
+    with on_threads(sources) as readers:
+        for window in regroup(_in_turns(readers), least_bytes=SHUFFLE_BYTES):
+            order = random.permutation(len(window.origins))
+            pieces = min(len(order), window.records.total_values_length // CHUNK_BYTES + 1)
+            for picks in np.array_split(order, pieces):
+                yield RecordChunk(window.records.take(from_numpy(picks)), window.origins[picks])
