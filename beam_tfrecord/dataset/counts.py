@@ -18,14 +18,16 @@ from beam_tfrecord.table import arrays
 # Of a feature list: its empty steps, and the least and most steps.
 Counts = tuple[int, int, int]
 
+_LISTS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
+
 
 def _add(totals: dict[str, Counts], name: str, number: int, least: int, most: int) -> None:
-    before = totals.get(name, (0, least, most))
-    totals[name] = (before[0] + number, min(before[1], least), max(before[2], most))
+    before, low, high = totals.get(name) or (0, least, most)
+    totals[name] = (before + number, least if least < low else low, most if most > high else high)
 
 
 def _count_feature(array: pa.Array, rows: pa.Array | None, records: int) -> Counts:
-    if not isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+    if not isinstance(array, _LISTS):
         if rows is None or not array.null_count:
             return records - array.null_count, 1, 1
         return pc.and_(array.is_valid(), rows).true_count, 1, 1
@@ -68,11 +70,13 @@ class FeatureCounts:
         self.records += records
         counted: dict[int, Counts] = {}  # Features that hold only a default share their array.
         for name, array in features.items():
-            if array.null_count == len(array):
+            if not (nulls := array.null_count) and not isinstance(array, _LISTS):
+                counts: Counts | None = (records, 1, 1)
+            elif nulls == len(array):
                 continue
-            if (counts := counted.get(id(array))) is None:
+            elif (counts := counted.get(id(array))) is None:
                 counts = counted[id(array)] = _count_feature(array, rows, records)
-            if counts[0]:
+            if counts and counts[0]:
                 _add(self.features, name, *counts)
         for name, array in (feature_lists or {}).items():
             _add(self.feature_lists, name, *_count_steps(array, rows))

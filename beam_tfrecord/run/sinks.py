@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from beam_tfrecord.codec.deflate import Packing
 from beam_tfrecord.codec.encode import Framed
+from beam_tfrecord.codec.gather import Picked, Scattered
 from beam_tfrecord.dataset.counts import FeatureCounts
 from beam_tfrecord.dataset.read.survey import survey
 from beam_tfrecord.errors import DataError, show
@@ -21,9 +22,10 @@ from beam_tfrecord.features.fits.tally import Tally
 from beam_tfrecord.features.records import RowRecords
 from beam_tfrecord.features.sequences import HASH, POSITION
 from beam_tfrecord.job.model import TRAIN, UNSPLIT
-from beam_tfrecord.plan.model import RECORD, Recipe, Unit
+from beam_tfrecord.plan.model import Recipe, Unit
 from beam_tfrecord.run import drafts
 from beam_tfrecord.run.model import Written
+from beam_tfrecord.run.shards.cargo import EVENTS, RECORDS, Cargo, Hashed, Rows
 from beam_tfrecord.run.shards.pieces import PieceWriter, runs
 from beam_tfrecord.run.shards.spill import Range, SpillWriter
 from beam_tfrecord.storage import bulk, staged
@@ -88,17 +90,18 @@ class RowSink:
             raise DataError(f"column {show(column)} names more than {MOST_SPLITS} splits")
         return self._counts.setdefault(split, FeatureCounts())
 
-    def _counted(self, converted: Converted, split: str) -> Framed:
-        """The batch's records of one split, entered in the counts."""
+    def _count(self, converted: Converted) -> Framed:
+        """Enters the batch's good rows in the counts, and gives the records of all rows."""
         assert converted.records is not None
-        mask, built, counts = converted.masks[split], converted.built, self._counts_of(split)
-        framed = converted.records.of(mask)
-        records = len(framed.offsets) - 1
-        if self._recipe.ready:
-            counts.merge(FeatureCounts.of_survey(records, survey(framed, None)))
-        else:
-            counts.count(records, built.features, built.feature_lists, mask)
-        return framed
+        built = converted.built
+        for split, mask in converted.masks.items():
+            records = converted.batch.rows if mask is None else int(np.count_nonzero(mask))
+            if self._recipe.ready:
+                found = survey(converted.records.of(mask), None)
+                self._counts_of(split).merge(FeatureCounts.of_survey(records, found))
+            else:
+                self._counts_of(split).count(records, built.features, built.feature_lists, mask)
+        return converted.records.framed
 
 
 class _TallySink(RowSink):
@@ -166,7 +169,11 @@ class _PieceSink(RowSink):
         if not converted.batch.place[0]:
             self._start = self._share
         self._share = share
-        records = {split: self._counted(converted, split) for split in converted.masks}
+        framed = self._count(converted)
+        records = {
+            split: framed if mask is None else Scattered.of([Picked.of(framed, mask.nonzero()[0])])
+            for split, mask in converted.masks.items()
+        }
         taken = dict.fromkeys(records, 0)
         for part, first, last in (
             self._parts(converted.batch, self._start, share) if records else ()
@@ -180,11 +187,13 @@ class _PieceSink(RowSink):
         return {"written": Written(self._writer.finish(), self._counts)}
 
 
-class _ExchangeSink(RowSink):
+class _ExchangeSink(RowSink, Generic[Rows]):
+    _cargo: Cargo[Rows]
+
     def _open(self, files: contextlib.ExitStack) -> None:
         sizes, output = self._recipe.sizes, self._recipe.job.output
         sink = files.enter_context(staged.create(self._folder, "spill"))
-        self._writer = SpillWriter(sink, lambda split: sizes.buckets_of(split)[0], Range())
+        self._writer = SpillWriter(sink, self._cargo, lambda s: sizes.buckets_of(s)[0], Range())
         self._position = self._unit.index * _ROWS_A_UNIT
         seed = np.array([output.shuffle_seed + 1 if output.shuffle else 0], np.uint64)
         self._seed = mix(mix(seed) + np.uint64(self._recipe.run))[0]
@@ -197,19 +206,29 @@ class _ExchangeSink(RowSink):
         return {"spill": self._writer.finish(), "written": Written(counts=self._counts)}
 
 
-class _ShuffleSink(_ExchangeSink):
+class _ShuffleSink(_ExchangeSink[Hashed]):
     """Sends records by a keyed permutation of their positions."""
+
+    _cargo = RECORDS
 
     def add(self, converted: Converted, share: float) -> None:
         hashes = mix(mix(self._positions(converted.batch.rows)) ^ self._seed)
+        framed, by_split = self._count(converted), {}
         for split, mask in converted.masks.items():
-            own = arrays.from_numpy(hashes if mask is None else hashes[mask])
-            records = self._counted(converted, split).records()
-            self._writer.add(split, _table({HASH: own, RECORD: records}))
+            rows = None if mask is None else mask.nonzero()[0]
+            own = hashes if rows is None else hashes.take(rows)
+            by_split[split] = Hashed.of(Picked.of(framed, rows), own)
+        if converted.records and 2 * sum(own.size for own in by_split.values()) < len(framed.data):
+            for split, mask in converted.masks.items():  # Or the bad rows would fill the memory.
+                copied = Picked.of(converted.records.of(mask))
+                by_split[split] = by_split[split]._replace(records=copied)
+        self._writer.add(by_split)
 
 
-class _GroupSink(_ExchangeSink):
+class _GroupSink(_ExchangeSink[pa.Table]):
     """Sends rows by the hash of their group's key, which shuffles the groups too."""
+
+    _cargo = EVENTS
 
     def add(self, converted: Converted, share: float) -> None:
         group, positions = self._recipe.job.group, self._positions(converted.batch.rows)
@@ -222,9 +241,8 @@ class _GroupSink(_ExchangeSink):
         events = _table(marks | sequences.events(group, converted.built))
         for split, mask in converted.masks.items():
             self._counts_of(split)
-            self._writer.add(
-                split, events if mask is None else events.filter(arrays.from_numpy(mask))
-            )
+            own = events if mask is None else events.filter(arrays.from_numpy(mask))
+            self._writer.add({split: own})
 
 
 def sink_for(recipe: Recipe) -> type[RowSink]:

@@ -6,7 +6,6 @@ nothing out of the cache, and is on the disk by the time that it is synced.
 
 import errno
 import functools
-import mmap
 import os
 import sys
 from concurrent.futures import Future
@@ -21,7 +20,7 @@ from beam_tfrecord.storage.scope import ThreadPool
 _ALIGNMENT = 4096  # Of a direct transfer: its offset, its size and its memory.
 _BUFFER_BYTES = 2 << 20
 _HANDOVER_BYTES = 2 << 20
-_LEAST_UNCOPIED_BYTES = 1 << 20
+_LEAST_UNCOPIED_BYTES = 1 << 19
 
 Bytes = npt.NDArray[np.uint8]
 
@@ -86,7 +85,7 @@ class BulkWriter:
         if self._pending:
             self._pending.result()
         else:
-            self._buffer = np.frombuffer(mmap.mmap(-1, _BUFFER_BYTES), np.uint8)  # Aligned.
+            self._buffer = np.frombuffer(allocate(_BUFFER_BYTES), np.uint8)
             self._is_direct = _set_direct(self._file.fileno(), True)
         self._pending = self._thread.submit(self._take, self._held)
         self._held, self._held_bytes = [], 0

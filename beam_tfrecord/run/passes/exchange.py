@@ -6,52 +6,53 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 
 from beam_tfrecord.codec.deflate import Packing
 from beam_tfrecord.codec.encode import Framed, encode
+from beam_tfrecord.codec.gather import Scattered
 from beam_tfrecord.dataset.counts import FeatureCounts
 from beam_tfrecord.features import sequences
 from beam_tfrecord.features.infer.pin import describe
 from beam_tfrecord.features.large_groups import LargeGroups, too_large
-from beam_tfrecord.features.sequences import HASH
 from beam_tfrecord.job.digest import digest
 from beam_tfrecord.job.model import Group
-from beam_tfrecord.plan.model import RECORD, Recipe
+from beam_tfrecord.plan.model import Recipe
 from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.run.model import FRAME_BYTES, Spill, Written, recall, remember
 from beam_tfrecord.run.passes.base import KeyedPass, Tasks
 from beam_tfrecord.run.passes.settle import RunState
 from beam_tfrecord.run.progress import Progress
-from beam_tfrecord.run.shards import spill
+from beam_tfrecord.run.shards import cargo, spill
 from beam_tfrecord.run.shards.pieces import PieceWriter, runs
-from beam_tfrecord.table import arrays
 from beam_tfrecord.version import VERSION
 
 _CHUNK_BYTES = 4 << 20
 
-_Chunk = tuple[Framed, npt.NDArray[np.uint64], int]  # Records, their hashes, dropped steps.
+_Chunk = tuple[Framed | Scattered, cargo.Hashes, int]  # Records, their hashes, dropped steps.
+_Portion = tuple[int, Iterator[_Chunk]]  # A number of rows, and what they make.
 
 
-def _chunk_rows(table: pa.Table) -> int:
-    return max(int(len(table) * _CHUNK_BYTES / table.nbytes), 1)
+def _chunk_rows(rows: int, size: int) -> int:
+    return max(int(rows * _CHUNK_BYTES / size), 1)
 
 
-def _shuffled(table: pa.Table) -> Iterator[_Chunk]:
-    hashes, records = arrays.to_numpy(table[HASH].chunk(0)), table[RECORD].chunk(0)
-    order, step = hashes.argsort(), _chunk_rows(table)  # No two rows have the same hash.
+def _shuffled(held: list[cargo.Hashed]) -> Iterator[_Chunk]:
+    size = sum(rows.size for rows in held)
+    records, hashes = cargo.joined_records(held)
+    order, step = hashes.argsort(), _chunk_rows(len(hashes), size)  # No two have the same hash.
     for start in range(0, len(order), step):
         rows = order[start : start + step]
-        yield Framed.of(records.take(arrays.from_numpy(rows))), hashes[rows], 0
+        yield records.take(rows), hashes.take(rows), 0
 
 
 def _grouped(
-    recipe: Recipe, group: Group, table: pa.Table, counts: FeatureCounts
+    recipe: Recipe, group: Group, held: list[pa.Table], counts: FeatureCounts
 ) -> Iterator[_Chunk]:
     _, steps = describe(recipe.spec, recipe.types, recipe.fitted)
-    limit = recipe.job.max_record_size
-    for records in sequences.collapse(group, recipe.spec, steps, table, _chunk_rows(table)):
+    limit, table = recipe.job.max_record_size, cargo.joined_events(held)
+    step = _chunk_rows(len(table), table.nbytes)
+    for records in sequences.collapse(group, recipe.spec, steps, table, step):
         framed = encode(records.count, records.features, records.feature_lists)
         sizes = np.diff(framed.offsets) - FRAME_BYTES
         if sizes.max() > limit:
@@ -74,17 +75,25 @@ def write_bucket(
     own = spill.Range().part(bucket, buckets)
     group, counts, dropped_steps = recipe.job.group, FeatureCounts(), 0
     large = LargeGroups(group, recipe.spec) if group else None
+
+    def portions() -> Iterator[_Portion]:
+        if group and large:
+            for events in spill.portions(blocks, cargo.EVENTS, own, folder, large.sift):
+                yield sum(map(len, events)), _grouped(recipe, group, events, counts)
+        else:
+            for held in spill.portions(blocks, cargo.RECORDS, own, folder):
+                yield sum(len(rows.hashes) for rows in held), _shuffled(held)
+
     with PieceWriter(folder, Packing.of(recipe.job.output), recipe.sizes.block_bytes_of) as writer:
-        for table in spill.portions(blocks, own, folder, large.sift if large else iter):
+        for rows, chunks in portions():
             progress.advance()
-            chunks = _grouped(recipe, group, table, counts) if group else _shuffled(table)
-            for framed, hashes, dropped in chunks:
+            for records, hashes, dropped in chunks:
                 for part, start, stop in runs(own.parts_of(hashes, parts)):
-                    writer.add(part, split, framed, start, stop)
+                    writer.add(part, split, records, start, stop)
                 dropped_steps += dropped
                 progress.advance()
-            progress.advance(len(table))
-            del table, chunks
+                del records  # Or this portion would be in memory beside the next.
+            progress.advance(rows)
         if large:
             progress.advance(large.dropped_steps)
             dropped_steps += large.dropped_steps
@@ -115,7 +124,7 @@ class ExchangeRows(KeyedPass):
         if written := recall(ctx.folders, key, Written):
             ctx.progress.advance(reused=1)
             return int(bucket), written
-        blocks = shares if self.carries else (block for own in shares for block in own.read())
+        blocks = shares if self.carries else spill.fetch(shares)
         written = write_bucket(recipe, split, int(bucket), blocks, ctx.staging, ctx.progress)
         remember(ctx.staging, key, written)
         return int(bucket), written

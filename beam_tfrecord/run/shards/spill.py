@@ -4,32 +4,35 @@ A bucket is a range of hashes, so reading the buckets in turn, each sorted, give
 many there are. A unit sorts its rows by bucket a run at a time, and stores them as blocks.
 """
 
+import collections
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from typing import Generic, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from beam_tfrecord import storage
-from beam_tfrecord.features.sequences import HASH
 from beam_tfrecord.plan.sizing import SORT_BYTES
 from beam_tfrecord.run.model import Spill
+from beam_tfrecord.run.shards.cargo import Cargo, Rows
 from beam_tfrecord.run.shards.pieces import runs
 from beam_tfrecord.storage import staged
+from beam_tfrecord.storage.scope import ThreadPool
 from beam_tfrecord.storage.staged import Sink
-from beam_tfrecord.table import arrays
 
 RUN_BYTES = 24 << 20
 BLOCK_BYTES = 2 << 20  # At most about this, where a few keys have most of the rows.
 _SUB_BUCKETS = 64
+_READERS = 4
+_FETCH_BYTES = 4 << 20  # What a reader is asked for at a time.
 
 _ENTRY = np.dtype([("split", "<i4"), ("bucket", "<i4"), ("start", "<i8"), ("size", "<i8")])
 
-Sift = Callable[[Iterable[pa.Table]], Iterator[pa.Table]]
+Sift = Callable[[Iterable[Rows]], Iterator[Rows]]
 
 
 class Range(NamedTuple):
@@ -52,82 +55,93 @@ class Range(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    """A reference to some blocks of a spill."""
+    """A reference to some blocks of a spill, in the order in which they lie."""
 
     path: str
     size: int
     entries: bytes
 
-    def read(self) -> Iterator[pa.Buffer]:
+    def read(self) -> list[pa.Buffer]:
+        """Blocks that all lie end to end take one read."""
+        spans = np.frombuffer(self.entries, _ENTRY)[["start", "size"]].tolist()
+        first, total = spans[0][0], sum(size for _, size in spans)
         with staged.ranges(self.path, self.size) as read:
-            for _, _, start, size in np.frombuffer(self.entries, _ENTRY).tolist():
-                yield read(start, size)
+            if sum(spans[-1]) > first + total:
+                return [read(start, size) for start, size in spans]
+            whole = read(first, total)
+        return [whole.slice(start - first, size) for start, size in spans]
+
+    def in_parts(self) -> Iterator["Blocks"]:
+        entries = np.frombuffer(self.entries, _ENTRY)
+        for _, start, stop in runs((entries["size"].cumsum() - entries["size"]) // _FETCH_BYTES):
+            yield self._replace(entries=entries[start:stop].tobytes())
 
 
-def _join(tables: list[pa.Table]) -> pa.Table:
-    """Empties `tables` into one table of single chunks."""
-    joined = pa.concat_tables(tables, promote_options="default")
-    tables.clear()
-    return joined.combine_chunks()
+def fetch(shares: Iterable[Blocks]) -> Iterator[pa.Buffer]:
+    """The blocks in order. Several are read at once, as each read waits for a disk or a store."""
+    pending: collections.deque[Future[list[pa.Buffer]]] = collections.deque()
+    with ThreadPool(_READERS) as readers:
+        for share in shares:
+            for part in share.in_parts():
+                pending.append(readers.submit(part.read))
+                if len(pending) > _READERS:
+                    yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
 
 
-def to_table(block: bytes | pa.Buffer) -> pa.Table:
-    return pa.ipc.open_stream(block, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+class SpillWriter(Generic[Rows]):
+    """Stores rows by split and bucket. `buckets` tells how many a split has."""
 
-
-class SpillWriter:
-    """Stores tables that have a `HASH` column. `buckets` tells how many a split has."""
-
-    def __init__(self, sink: Sink, buckets: Callable[[str], int], hashes: Range) -> None:
+    def __init__(
+        self, sink: Sink, cargo: Cargo[Rows], buckets: Callable[[str], int], hashes: Range
+    ) -> None:
         self._sink = sink
+        self._cargo = cargo
         self._buckets = buckets
         self._hashes = hashes
-        self._held: dict[str, list[pa.Table]] = {}
+        self._first_slots: dict[str, int] = {}  # Slots number the buckets of all splits.
+        self._slot_count = 0
+        self._held: list[Rows] = []
+        self._held_slots: list[npt.NDArray[np.uint32]] = []
         self._held_bytes = 0
-        self._entries: list[npt.NDArray[np.void]] = []
+        self._entries = [np.empty(0, _ENTRY)]
 
-    def add(self, split: str, table: pa.Table) -> None:
-        self._held.setdefault(split, []).append(table)
-        self._held_bytes += table.nbytes
+    def add(self, by_split: Mapping[str, Rows]) -> None:
+        """The rows must not change afterwards."""
+        for split, rows in by_split.items():
+            count = self._buckets(split)
+            if split not in self._first_slots:
+                self._first_slots[split] = self._slot_count
+                self._slot_count += count
+            buckets = self._hashes.parts_of(self._cargo.hashes(rows), count)
+            self._held.append(rows)
+            self._held_slots.append(buckets + np.uint32(self._first_slots[split]))
+            self._held_bytes += self._cargo.size(rows)
         if self._held_bytes >= RUN_BYTES:
             self._write_run()
 
-    def _by_bucket(
-        self, tables: list[pa.Table], count: int
-    ) -> tuple[pa.RecordBatch, npt.NDArray[np.uint16]]:
-        """Empties `tables`. Gives their rows in order of bucket, and the bucket of each."""
-        table = _join(tables)
-        hashes = arrays.to_numpy(table[HASH].chunk(0))
-        buckets = self._hashes.parts_of(hashes, count).astype(np.uint16)
-        if buckets.min() < buckets.max():
-            order = buckets.argsort(kind="stable")
-            table, buckets = table.take(arrays.from_numpy(order)), buckets[order]
-        (batch,) = table.to_batches()
-        return batch, buckets
-
     def _write_run(self) -> None:
-        entries = []
-        for number, (split, tables) in enumerate(self._held.items()):
-            if not tables:
-                continue
-            batch, buckets = self._by_bucket(tables, self._buckets(split))
-            schema = memoryview(batch.schema.serialize())
-            most_rows = max(len(batch) * BLOCK_BYTES // max(batch.nbytes, 1), 1)
-            for bucket, first, stop in runs(buckets):
-                for start in range(first, stop, most_rows):
-                    block = batch.slice(start, min(most_rows, stop - start))
-                    position = self._sink.size
-                    self._sink.write(schema)  # With its rows, an Arrow stream of its own.
-                    self._sink.write(memoryview(block.serialize()))
-                    entries.append((number, bucket, position, self._sink.size - position))
-        self._entries.append(np.array(entries, _ENTRY))
-        self._held_bytes = 0
+        # NumPy sorts numbers of up to 16 bits in linear time.
+        slots = np.concatenate(self._held_slots).astype(np.min_scalar_type(self._slot_count))
+        order = slots.argsort(kind="stable")
+        slots, most_rows = slots.take(order), max(len(slots) * BLOCK_BYTES // self._held_bytes, 1)
+        starts = [row for _, first, stop in runs(slots) for row in range(first, stop, most_rows)]
+        firsts, entries = np.array([*self._first_slots.values()]), np.empty(len(starts), _ENTRY)
+        entries["split"] = firsts.searchsorted(slots[starts], "right") - 1
+        entries["bucket"] = slots[starts] - firsts[entries["split"]]
+        position = self._sink.size
+        entries["size"] = self._cargo.store(self._held, order, [*starts, len(slots)], self._sink)
+        entries["start"] = position + entries["size"].cumsum() - entries["size"]
+        self._entries.append(entries)
+        self._held_slots, self._held_bytes = [], 0
 
     def finish(self) -> Spill:
-        self._write_run()
+        if self._held:
+            self._write_run()
         index_start = self._sink.size
         self._sink.write(np.concatenate(self._entries).tobytes())
-        return Spill(self._sink.staged(), index_start, tuple(self._held))
+        return Spill(self._sink.staged(), index_start, tuple(self._first_slots))
 
 
 def _index(spill: Spill) -> npt.NDArray[np.void]:
@@ -148,7 +162,7 @@ def references(spill: Spill) -> Iterator[tuple[str, int, Blocks]]:
 def contents(spill: Spill) -> Iterator[tuple[str, int, bytes]]:
     """Each block of the spill with its split and bucket, in one pass over the file."""
     index = _index(spill)
-    blocks = Blocks(spill.file.path, spill.file.size, index.tobytes()).read()
+    blocks = fetch([Blocks(spill.file.path, spill.file.size, index.tobytes())])
     for (split, bucket, _, _), block in zip(index.tolist(), blocks, strict=True):
         yield spill.splits[split], bucket, block.to_pybytes()
 
@@ -160,45 +174,51 @@ def _scratch(folder: str) -> Iterator[str]:
 
 
 def portions(
-    blocks: Iterable[bytes | pa.Buffer], hashes: Range, folder: str, sift: Sift = iter
-) -> Iterator[pa.Table]:
-    """A bucket as tables that fit in memory. Each is unsorted, and has the next range of hashes.
+    blocks: Iterable[bytes | pa.Buffer],
+    cargo: Cargo[Rows],
+    hashes: Range,
+    folder: str,
+    sift: Sift[Rows] = iter,
+) -> Iterator[list[Rows]]:
+    """A bucket in portions that fit in memory. Each is unsorted, and has the next range of hashes.
 
-    The rows pass through `sift` on their way, and again whenever the bucket is divided.
+    The rows pass through `sift` on their way, and again whenever the bucket is divided. Emptying
+    a portion frees its rows.
     """
-    tables = sift(map(to_table, blocks))
-    held: list[pa.Table] = []
+    arriving = sift(map(cargo.load, blocks))
+    held: list[Rows] = []
     room = SORT_BYTES
-    for table in tables:
-        held.append(table)
-        room -= table.nbytes
+    for rows in arriving:
+        held.append(rows)
+        room -= cargo.size(rows)
         if room < 0:
-            yield from _divided(_emptying(held, tables), hashes, folder, sift)
+            yield from _divided(_emptying(held, arriving), cargo, hashes, folder, sift)
             return
     if held:
-        yield _join(held)
+        yield held
 
 
-def _emptying(held: list[pa.Table], rest: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _emptying(held: list[Rows], rest: Iterator[Rows]) -> Iterator[Rows]:
     while held:
         yield held.pop()
     yield from rest
 
 
 def _divided(
-    tables: Iterator[pa.Table], hashes: Range, folder: str, sift: Sift
-) -> Iterator[pa.Table]:
+    arriving: Iterator[Rows], cargo: Cargo[Rows], hashes: Range, folder: str, sift: Sift[Rows]
+) -> Iterator[list[Rows]]:
     with _scratch(folder) as scratch:
         least, most = hashes.stop, hashes.start
         with staged.create(scratch, "spill") as sink:
-            writer = SpillWriter(sink, lambda _: _SUB_BUCKETS, hashes)
-            for table in tables:
-                writer.add("", table)
-                bounds = pc.min_max(table[HASH]).as_py()
-                least, most = min(least, bounds["min"]), max(most, bounds["max"])
+            writer = SpillWriter(sink, cargo, lambda _: _SUB_BUCKETS, hashes)
+            for rows in arriving:
+                own = cargo.hashes(rows)
+                least, most = min(least, int(own.min())), max(most, int(own.max()))
+                writer.add({"": rows})
             spill = writer.finish()
-        for _, bucket, blocks in references(spill):
-            if least == most:  # One group, which cannot be divided.
-                yield _join(list(map(to_table, blocks.read())))
+        for _, bucket, share in references(spill):
+            if least == most:  # One group or record, which cannot be divided.
+                yield list(map(cargo.load, fetch([share])))
             else:
-                yield from portions(blocks.read(), hashes.part(bucket, _SUB_BUCKETS), folder, sift)
+                part = hashes.part(bucket, _SUB_BUCKETS)
+                yield from portions(fetch([share]), cargo, part, folder, sift)
