@@ -84,6 +84,13 @@ class Note(str):
         return note
 
 
+class Remarks(NamedTuple):
+    """What to tell the user."""
+
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
 class BadRow(NamedTuple):
     """A row that makes no record, and why.
 

@@ -19,7 +19,7 @@ from beam_tfrecord.features.selection import ColumnNames
 from beam_tfrecord.features.spec import Spec, flatten, resolve
 from beam_tfrecord.job.feature import Feature
 from beam_tfrecord.job.keywords import Caller
-from beam_tfrecord.job.model import Csv, Input, Job
+from beam_tfrecord.job.model import SECTIONS, Csv, Input, Job
 from beam_tfrecord.table import arrays, leaves, lists, nested
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.cells import casts
@@ -66,8 +66,7 @@ class _Defaults:
     """Learns from other rows which fields a default is for: None and an absent key do not tell."""
 
     def __init__(self, job: Job) -> None:
-        entries = (*(job.features or {}).items(), *(job.feature_lists or {}).items())
-        filled = {each.column or name for name, each in entries if each.default is not None}
+        filled = {each.column or name for name, each in job.entries() if each.default is not None}
         self._globs = set(filter(is_glob, filled))
         self._names = filled - self._globs
         self._remembered = pa.struct([])
@@ -130,7 +129,7 @@ def _without_idle_patterns(job: Job, columns: Iterable[str]) -> tuple[Job, list[
     """A pattern stands for the fields that the rows have, which may be none."""
     names, idle = ColumnNames(columns, ()), []
     sections = {}
-    for section in ("features", "feature_lists"):
+    for section in SECTIONS:
         entries = getattr(job, section) or {}
         own = [
             name
@@ -166,9 +165,8 @@ class RowEncoder:
     def __init__(self, job: Job) -> None:
         if not job.all_features():
             raise JobError("no features are given")
-        for section in (job.features, job.feature_lists):
-            for name, feature in (section or {}).items():
-                _check(name, feature)
+        for name, feature in job.entries():
+            _check(name, feature)
         # Inferred from a batch, a text's value would depend on its neighbours.
         spelling = Csv(decimal=".", thousands="", date_order="ymd")
         self._job = job.model_copy(update={"input": Input(csv=spelling)})
@@ -180,7 +178,7 @@ class RowEncoder:
         self._defaults = _Defaults(job)
         self._specs: dict[tuple[pa.Schema, pa.StructType | None], tuple[pa.StructType, Spec]] = {}
         self._warned: set[str] = set()
-        self.caller = Caller(job, ("features", "feature_lists"))
+        self.caller = Caller(job, SECTIONS)
 
     def _warn(self, line: str) -> None:
         if line not in self._warned and len(self._warned) < _MOST_WARNINGS:

@@ -11,11 +11,10 @@ from beam_tfrecord.cli import convert_report, interrupts, progress
 from beam_tfrecord.cli.arguments import BadRowLimit
 from beam_tfrecord.cli.output import is_utf8, tell
 from beam_tfrecord.codec import backend
-from beam_tfrecord.errors import JobError, refuse_unless_utf8, show
+from beam_tfrecord.errors import JobError, Remarks, refuse_unless_utf8, show
 from beam_tfrecord.job.draft import Draft, load_file
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.job.render import to_yaml
-from beam_tfrecord.plan.model import Remarks
 from beam_tfrecord.plan.planner import output_of
 from beam_tfrecord.run import lifecycle
 from beam_tfrecord.run.progress import Progress
@@ -101,8 +100,7 @@ def convert(arguments: argparse.Namespace) -> int:
 
 def infer(arguments: argparse.Namespace) -> int:
     job = _job(arguments)
-    inputs = [path for own in job.input.paths_by_split().values() for path in own]
-    for path in filter(None, [*inputs, job.output.path, job.fitted_from]):
+    for path in filter(None, [*job.input.all_paths(), job.output.path, job.fitted_from]):
         refuse_unless_utf8(path, "a job file cannot hold it")
     with _running(arguments, []) as (driver, listener):
         found = lifecycle.infer(job, driver, listener)

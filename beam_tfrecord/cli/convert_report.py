@@ -8,12 +8,11 @@ from beam_tfrecord import storage
 from beam_tfrecord.cli.output import size_text, table
 from beam_tfrecord.codec.encode import describe as describe_encoder
 from beam_tfrecord.dataset import commit, manifest
-from beam_tfrecord.errors import count, printable
+from beam_tfrecord.errors import Remarks, count, printable
 from beam_tfrecord.features import splits
 from beam_tfrecord.features.description import FeatureInfo
 from beam_tfrecord.features.infer.pin import describe
 from beam_tfrecord.job.model import UNSPLIT, Job
-from beam_tfrecord.plan.model import Remarks
 from beam_tfrecord.plan.planner import NothingToDo, output_of, plan_conversion
 
 _SHOWN_FEATURES = 24

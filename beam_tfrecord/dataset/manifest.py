@@ -9,7 +9,7 @@ import pydantic
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError
 from beam_tfrecord.features.description import FeatureInfo
-from beam_tfrecord.job.model import Compression
+from beam_tfrecord.job.model import SECTIONS, Compression
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -85,6 +85,10 @@ class ListedInput(_Model):
     split: str | None = None
     detected: dict[str, Any] = {}
 
+    @property
+    def entry(self) -> storage.Entry:
+        return storage.Entry(self.path, self.bytes, self.stamp)
+
 
 class Run(_Model):
     """The run that created the dataset, or one that appended to it."""
@@ -118,6 +122,10 @@ class Manifest(_Model):
     def all_files(self) -> list[File]:
         return [*(shard for split in self.splits.values() for shard in split.shards), *self.files]
 
+    def checksums(self) -> dict[str, int]:
+        """Of the files that are no shards, by name."""
+        return {file.file: file.crc32c for file in self.files}
+
     def run_number(self, fingerprint: str) -> int | None:
         """Of the run with this fingerprint, from 1."""
         numbers = (n for n, run in enumerate(self.runs, 1) if run.fingerprint == fingerprint)
@@ -145,14 +153,14 @@ class Manifest(_Model):
         return {
             (section, name)
             for split in self.splits.values()
-            for section in ("features", "feature_lists")
+            for section in SECTIONS
             for name, found in getattr(split, section).items()
             if (found.missing < split.records if section == "features" else found.max_values)
         }
 
     def to_bytes(self) -> bytes:
         fields = self.model_dump(mode="json", exclude_none=True)
-        for section in ("features", "feature_lists"):  # A shape of null means ragged: keep it.
+        for section in SECTIONS:  # A shape of null means ragged: keep it.
             for name, info in getattr(self, section).items():
                 fields[section][name]["shape"] = info.shape
         return json.dumps(fields, indent=1).encode() + b"\n"

@@ -12,11 +12,9 @@ from beam_tfrecord.dataset.manifest import File, Manifest, Rows, Shard
 from beam_tfrecord.errors import DataError, show
 from beam_tfrecord.features import splits
 from beam_tfrecord.features.description import FeatureInfo
-from beam_tfrecord.job.model import Job
+from beam_tfrecord.job.model import SECTIONS, Job
 from beam_tfrecord.storage import staged
 from beam_tfrecord.storage.staged import Staged
-
-_SECTIONS = ("features", "feature_lists")
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ def _described(
 ) -> dict[str, dict[str, FeatureInfo]]:
     """A feature keeps its description once it has had a value. Ready records may bring others."""
     sections = {
-        s: (getattr(old, s) if old.ready_records else {}) | getattr(part, s) for s in _SECTIONS
+        s: (getattr(old, s) if old.ready_records else {}) | getattr(part, s) for s in SECTIONS
     }
     for section, name in sorted(old.written_features()):
         info, hints = getattr(old, section)[name], addition.only_empty.get((section, name))
@@ -104,7 +102,7 @@ def _appended(old: Manifest, part: Manifest, addition: Addition) -> Manifest:
             "record_type": old.record_type,
             "rows": Rows(**rows),
             "inputs": (*inputs, *part.inputs),
-            "job": old.job | {key: part.job[key] for key in _SECTIONS if key in part.job},
+            "job": old.job | {key: part.job[key] for key in SECTIONS if key in part.job},
             "columns": _columns(part, addition),
             "runs": old.runs + part.runs,
         }

@@ -1,4 +1,4 @@
-"""Each run's own folder in staging: its name, and when another run may delete it.
+"""Each run's own folder in staging: its name, and the lock that tells when another may delete it.
 
 The name is `FINGERPRINT-ID` for a run that holds the output's lock, and `FINGERPRINT-ID-TIME` for
 one that has no lock: a run into a bucket, or a transform in a user's pipeline. 1.0.0 used the
@@ -10,13 +10,49 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+
+import filelock
 
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.manifest import STAGING
+from beam_tfrecord.errors import Error, JobError
+from beam_tfrecord.storage import local
 
+LOCK = ".beam-lock"  # The system frees it when its holder dies.
 LONGEST_RUN_SECONDS = 7 * 24 * 3600  # After that, a run without a lock counts as dead.
 _NAME = re.compile(r"(?P<fingerprint>[0-9a-f]{32})(-[0-9a-f]{32}(-(?P<began>[0-9]+))?)?")
+
+
+@contextlib.contextmanager
+def _folder(output: str) -> Iterator[None]:
+    """A folder that is made only for the lock is taken away again."""
+    if os.path.exists(output) and not os.path.isdir(output):
+        raise JobError(f"{storage.display(output)} is a file; the output must be a folder")
+    is_new = not os.path.isdir(output)
+    os.makedirs(output, exist_ok=True)
+    try:
+        yield
+    finally:
+        if is_new:
+            with contextlib.suppress(OSError):
+                os.rmdir(output)
+
+
+@contextlib.contextmanager
+def locked(output: str) -> Iterator[bool]:
+    """Holds `output` for this run, and says whether it does: a bucket has no lock."""
+    if storage.is_remote(output):
+        yield False
+        return
+    with _folder(output), contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(local.locked(os.path.join(output, LOCK), wait=False))
+        except filelock.Timeout:
+            raise Error(
+                f"another run is writing to {storage.display(output)}", "wait for it, or stop it"
+            ) from None
+        yield True
 
 
 def new(output: str, fingerprint: str | None = None, has_lock: bool = False) -> str:

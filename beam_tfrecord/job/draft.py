@@ -9,7 +9,7 @@ from typing import Any, Self
 from beam_tfrecord import storage
 from beam_tfrecord.errors import JobError, Setting, show, suggest
 from beam_tfrecord.job import yaml_text
-from beam_tfrecord.job.model import Input, Job, Output
+from beam_tfrecord.job.model import SECTIONS, Input, Job, Output
 from beam_tfrecord.job.problems import explained
 from beam_tfrecord.job.yaml_text import KeyPath
 
@@ -78,6 +78,11 @@ class Draft:
         self._origins[path] = origin or ""
         return self
 
+    def set_all(self, settings: Mapping[tuple[str, ...], Any]) -> Self:
+        for path, value in settings.items():
+            self.set(path, value)
+        return self
+
     def assign(self, assignment: str) -> Self:
         """Takes the KEY=VALUE of `--set`. A name with a dot in it goes in double quotes."""
         origin = f"--set {show(assignment)}"
@@ -103,7 +108,7 @@ class Draft:
 
     def apply(self, setting: Setting) -> Self:
         """Does what the setting's flag would do."""
-        if setting.short and setting.path[0] in ("features", "feature_lists"):
+        if setting.short and setting.path[0] in SECTIONS:
             return self._set_feature(setting.path[1], setting.value)
         return self.set(setting.path, setting.value)
 

@@ -18,6 +18,7 @@ Compression = Literal["none", "gzip", "zlib"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 SPLIT_NAME = re.compile(r"[A-Za-z0-9_]{1,100}")
+SECTIONS = ("features", "feature_lists")
 TRAIN = "train"
 UNSPLIT = "data"
 LARGEST_RECORD_BYTES = 2**30  # Beam's limit on an element; protobuf's own is twice that.
@@ -239,7 +240,7 @@ class Job(Model):
     def _check(self) -> Self:
         if self.group and not self.feature_lists:
             raise KeyProblem("group", "group needs feature_lists: the columns that make the steps")
-        for section in ("features", "feature_lists"):
+        for section in SECTIONS:
             for name, feature in (getattr(self, section) or {}).items():
                 if feature.take and (section == "feature_lists" or not self.group):
                     raise KeyProblem(section, f"{show(name)}: take is for the context of a group")
@@ -272,9 +273,12 @@ class Job(Model):
         """Undoes `for_error_handler`, since the next run may have no handler."""
         return self.without("max_bad_rows") if self._limit_is_lifted else self
 
+    def entries(self) -> list[tuple[str, Feature]]:
+        """Those of `features` and of `feature_lists`."""
+        return [*(self.features or {}).items(), *(self.feature_lists or {}).items()]
+
     def all_features(self) -> list[Feature]:
-        """The entries of `features` and of `feature_lists`."""
-        return [*(self.features or {}).values(), *(self.feature_lists or {}).values()]
+        return [feature for _, feature in self.entries()]
 
     def bad_rows_allowed(self, rows_read: int) -> int:
         if isinstance(self.max_bad_rows, int):

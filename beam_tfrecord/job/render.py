@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from beam_tfrecord.job.feature import FeatureType
-from beam_tfrecord.job.model import Job
+from beam_tfrecord.job.model import SECTIONS, Job
 
 _FEATURE_TYPES = {"enum": list(FeatureType.__args__)}  # type: ignore[attr-defined]
 _ON = {"enum": [True]}
@@ -37,7 +37,7 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 def to_yaml(job: Job, only_ascii: bool = False) -> str:
     """The job's file. Paths are in full, so it works wherever it is saved."""
     keys = job.to_dict()
-    for section in ("features", "feature_lists"):
+    for section in SECTIONS:
         for name, feature in keys.get(section, {}).items():
             if list(feature) == ["type"]:
                 keys[section][name] = feature["type"]

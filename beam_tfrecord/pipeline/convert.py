@@ -2,7 +2,6 @@
 
 import functools
 import os
-from typing import Any
 
 import apache_beam as beam
 
@@ -11,8 +10,9 @@ from beam_tfrecord.dataset import journal, run_folders
 from beam_tfrecord.errors import JobError
 from beam_tfrecord.job.keywords import CURRENT, Caller
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.pipeline import reporting, runners, stages
-from beam_tfrecord.pipeline.reporting import HandlesBadRows
+from beam_tfrecord.pipeline import reporting, stages
+from beam_tfrecord.pipeline.engines import check_paths
+from beam_tfrecord.pipeline.reporting import JobTransform
 from beam_tfrecord.plan.model import Plan
 from beam_tfrecord.plan.planner import NothingToDo, output_of, plan_conversion
 from beam_tfrecord.run import distributed, passes
@@ -21,7 +21,7 @@ from beam_tfrecord.run.lifecycle import paths_of
 
 
 @beam.typehints.with_output_types(str)
-class ConvertToTFRecord(HandlesBadRows):
+class ConvertToTFRecord(JobTransform):
     """Converts the job's input to its output, and gives the dataset's path once it is committed.
 
     The input is listed and sampled when the transform is applied. That changes nothing in the
@@ -40,7 +40,7 @@ class ConvertToTFRecord(HandlesBadRows):
             _ = self._output
 
     @functools.cached_property
-    def _job(self) -> Job:
+    def _job(self) -> Job:  # type: ignore[override]
         return self._given if isinstance(self._given, Job) else Job.load(self._given)
 
     @functools.cached_property
@@ -57,15 +57,11 @@ class ConvertToTFRecord(HandlesBadRows):
         transform._plan, transform._ctx, transform._caller = plan, ctx, CURRENT.get()
         return transform
 
-    def display_data(self) -> dict[str, Any]:
-        return reporting.display_data(self._job)
-
-    @runners.with_own_stores
-    @stages.for_its_caller
+    @stages.scoped
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         engine, job = self._prepare(begin.pipeline), self._tolerant(self._job)
-        runners.check_paths(engine, paths_of(job))
-        report = reporting.Reporter(with_bad_rows=self._handler is not None)
+        check_paths(engine, paths_of(job))
+        report = reporting.Reporter(self._diverts)
         if not self._plan and journal.is_pending(self._output):
             ctx = RunContext(self._output, run_folders.new(self._output), "")
             carried = distributed.Carried(ctx, distributed.StagedValue.of(job, folder=""))

@@ -11,11 +11,12 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions
 
 from beam_tfrecord import errors, storage
-from beam_tfrecord.errors import Error, JobError
+from beam_tfrecord.errors import Error, JobError, Remarks
 from beam_tfrecord.job import keywords
 from beam_tfrecord.pipeline import runners, stages
 from beam_tfrecord.pipeline.convert import ConvertToTFRecord
-from beam_tfrecord.plan.model import Plan, Remarks
+from beam_tfrecord.pipeline.engines import Engine, check_paths, engine_of
+from beam_tfrecord.plan.model import Plan
 from beam_tfrecord.run import passes
 from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.run.lifecycle import Listener
@@ -32,7 +33,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _first_cause(error: BaseException, progress: Progress, engine: runners.Engine) -> BaseException:
+def _first_cause(error: BaseException, progress: Progress, engine: Engine) -> BaseException:
     """Our own error, out of what the engine made of it."""
     causes = list(_causes(error))
     if any(isinstance(cause, KeyboardInterrupt) for cause in causes):
@@ -51,11 +52,11 @@ def _first_cause(error: BaseException, progress: Progress, engine: runners.Engin
 class BeamDriver:
     def __init__(self, pipeline: beam.Pipeline) -> None:
         self._pipeline = pipeline
-        self._engine = runners.engine_of(pipeline)
+        self._engine = engine_of(pipeline)
         self.builds_only = self._engine.builds_only
 
     def check_paths(self, paths: Iterable[str]) -> None:
-        runners.check_paths(self._engine, paths)
+        check_paths(self._engine, paths)
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[str]:

@@ -20,7 +20,8 @@ from beam_tfrecord.features.infer import typed_rows
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.keywords import Caller
 from beam_tfrecord.pipeline import reporting, runners, stages
-from beam_tfrecord.pipeline.reporting import HandlesBadRows, passed_on
+from beam_tfrecord.pipeline.engines import Engine, check_paths
+from beam_tfrecord.pipeline.reporting import JobTransform, passed_on
 from beam_tfrecord.plan.model import Plan
 from beam_tfrecord.plan.planner import plan_scan
 from beam_tfrecord.run import distributed, passes
@@ -30,7 +31,7 @@ from beam_tfrecord.run.passes.base import Pass
 from beam_tfrecord.run.passes.scan import READING_KEYS
 
 
-def _scratch_for(plan: Plan, pipeline: beam.Pipeline, engine: runners.Engine) -> str:
+def _scratch_for(plan: Plan, pipeline: beam.Pipeline, engine: Engine) -> str:
     """A folder for a plan that is too large for the job graph. Dask sends no graph to a service,
     and may compute a stage again after the folder is gone."""
     temp = pipeline.options.view_as(GoogleCloudOptions).temp_location
@@ -60,7 +61,7 @@ def _read_rows(
 
 
 @beam.typehints.with_output_types(pa.RecordBatch)
-class ReadFromTabularFiles(HandlesBadRows):
+class ReadFromTabularFiles(JobTransform):
     """CSV and Parquet files as Arrow record batches, all of one schema.
 
     A batch cannot be taken back, so the files are read twice: first to settle the types.
@@ -77,14 +78,10 @@ class ReadFromTabularFiles(HandlesBadRows):
         self._job = Draft().update({"paths": paths, **settings}).finish()
         self._caller = Caller(self._job, READING_KEYS)
 
-    def display_data(self) -> dict[str, Any]:
-        return reporting.display_data(self._job)
-
-    @runners.with_own_stores
-    @stages.for_its_caller
+    @stages.scoped
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         engine = self._prepare(begin.pipeline)
-        runners.check_paths(engine, paths_of(self._job))
+        check_paths(engine, paths_of(self._job))
         plan = plan_scan(self._job)
         recipe = dataclasses.replace(plan.recipe, spec=typed_rows.of_columns(plan.recipe.spec))
         plan = dataclasses.replace(plan, recipe=recipe)
@@ -92,9 +89,7 @@ class ReadFromTabularFiles(HandlesBadRows):
         in_order = passes.for_batches(plan)
         tasks = stages.run(stages.begin_plan(begin.pipeline, ctx, plan), in_order)
         # Each launch of a template reads the plan again.
-        read = functools.partial(
-            _read_rows, in_order[-1], self._handler is not None, not engine.builds_only
-        )
+        read = functools.partial(_read_rows, in_order[-1], self._diverts, not engine.builds_only)
         return self._divert(stages.call(tasks, "ReadRows", read))
 
 
@@ -127,9 +122,9 @@ class ReadFromDataset(beam.PTransform):
             "split": DisplayDataItem(self._split, label="Split").drop_if_none(),
         }
 
-    @runners.with_own_stores
+    @stages.scoped
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        runners.check_paths(runners.prepare(begin.pipeline), [self._path])
+        check_paths(runners.prepare(begin.pipeline), [self._path])
         shards = begin | "Shards" >> beam.Create(
             parts.parts(self._path, self._split)
         ).with_output_types(Any)

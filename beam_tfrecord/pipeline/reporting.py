@@ -17,6 +17,7 @@ from beam_tfrecord.dataset.read.listing import Listing, open_listed, stamp_of
 from beam_tfrecord.errors import BadRow, DataError, JobError, printable, show_some
 from beam_tfrecord.job.model import Job
 from beam_tfrecord.pipeline import runners
+from beam_tfrecord.pipeline.engines import Engine
 from beam_tfrecord.run import rejected_lines
 from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.table.memory import unfit
@@ -24,24 +25,6 @@ from beam_tfrecord.table.memory import unfit
 NAMESPACE = "beam_tfrecord"
 _MOST_SOURCES = 100  # Past that, lineage names their folders.
 _TAG = "bad_rows"
-
-
-def display_data(job: Job) -> dict[str, Any]:
-    paths = [path for own in job.input.paths_by_split().values() for path in own]
-    items = {
-        "input": show_some(paths),
-        "output": printable(job.output.path or ""),
-        "features": show_some(job.features or ()),
-        "feature_lists": show_some(job.feature_lists or ()),
-        "compression": job.output.path and job.output.compression,
-        "num_shards": job.output.num_shards,
-        "shard_size_bytes": job.output.shard_size,
-    }
-    return {
-        key: DisplayDataItem(value, label=key.replace("_", " ").capitalize())
-        for key, value in items.items()
-        if value
-    }
 
 
 def count(**amounts: int) -> None:
@@ -104,19 +87,41 @@ def _route(element: Any) -> Iterator[Any]:
         yield element
 
 
-class HandlesBadRows(beam.PTransform):
-    """A transform that can send bad rows to an error handler instead of failing."""
+class JobTransform(beam.PTransform):
+    """A transform of a job. It can send bad rows to an error handler instead of failing."""
 
+    _job: Job
     _handler: Any = None
+
+    @property
+    def _diverts(self) -> bool:
+        return self._handler is not None
+
+    def display_data(self) -> dict[str, Any]:
+        job = self._job
+        items = {
+            "input": show_some(job.input.all_paths()),
+            "output": printable(job.output.path or ""),
+            "features": show_some(job.features or ()),
+            "feature_lists": show_some(job.feature_lists or ()),
+            "compression": job.output.path and job.output.compression,
+            "num_shards": job.output.num_shards,
+            "shard_size_bytes": job.output.shard_size,
+        }
+        return {
+            key: DisplayDataItem(value, label=key.replace("_", " ").capitalize())
+            for key, value in items.items()
+            if value
+        }
 
     def with_error_handler(self, error_handler: Any) -> Self:
         """Sends each bad row to the handler as Beam does: `(row, (DataError, message, []))`."""
         self._handler = error_handler
         return self
 
-    def _prepare(self, pipeline: beam.Pipeline) -> runners.Engine:
+    def _prepare(self, pipeline: beam.Pipeline) -> Engine:
         engine = runners.prepare(pipeline)
-        if self._handler is not None and not engine.tagged_outputs:
+        if self._diverts and not engine.tagged_outputs:
             raise JobError(
                 f"{engine.name} would lose the bad rows that go to an error handler",
                 "leave with_error_handler out; max_bad_rows stores them beside a dataset",

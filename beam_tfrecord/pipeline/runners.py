@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import functools
 import shutil
 import threading
 import weakref
@@ -16,43 +15,14 @@ from apache_beam.options.pipeline_options_validator import PipelineOptionsValida
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.runners.runner import PipelineRunner, PipelineState, create_runner
 
-from beam_tfrecord import storage
 from beam_tfrecord.errors import Error, Flag, JobError, Note, show, suggest
 from beam_tfrecord.pipeline import beam_compat, dask_cluster
-from beam_tfrecord.pipeline.engines import Engine, check_paths, engine_of, usable_cores
-from beam_tfrecord.pipeline.options import (
-    launcher_storage_options,
-    parse_options,
-    storage_options,
-)
+from beam_tfrecord.pipeline.engines import Engine, engine_of, usable_cores
 from beam_tfrecord.pipeline.quiet import silenced
-
-__all__ = [
-    "Engine",
-    "check_paths",
-    "engine_of",
-    "launcher_storage_options",
-    "open_pipeline",
-    "parse_options",
-    "prepare",
-    "run",
-    "storage_options",
-]
 
 _CANCEL_SECONDS = 10
 
 _prepared: weakref.WeakKeyDictionary[beam.Pipeline, Engine] = weakref.WeakKeyDictionary()
-
-
-def with_own_stores(expand: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """For a transform's `expand`, which must reach buckets with its own pipeline's options."""
-
-    @functools.wraps(expand)
-    def scoped(transform: Any, source: Any) -> Any:
-        with storage.run_with(launcher_storage_options(source.pipeline.options)):
-            return expand(transform, source)
-
-    return scoped
 
 
 def prepare(pipeline: beam.Pipeline) -> Engine:

@@ -10,6 +10,7 @@ import apache_beam as beam
 from beam_tfrecord import storage
 from beam_tfrecord.job import keywords
 from beam_tfrecord.pipeline import runners
+from beam_tfrecord.pipeline.options import launcher_storage_options, storage_options
 from beam_tfrecord.plan.model import Plan
 from beam_tfrecord.run import distributed
 from beam_tfrecord.run.context import RunContext
@@ -31,7 +32,7 @@ class Call(beam.DoFn):
         self._function = function
         self._caller = keywords.CURRENT.get()
         in_process = runners.prepare(pipeline).in_process
-        choose = runners.launcher_storage_options if in_process else runners.storage_options
+        choose = launcher_storage_options if in_process else storage_options
         self._options = choose(pipeline.options)
 
     def process(self, element: Any) -> Any:
@@ -39,15 +40,20 @@ class Call(beam.DoFn):
             yield from storage.iterate(self._options, self._function, element)
 
 
-def for_its_caller(expand: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """For a transform's `expand`. Its `_caller` words the errors, here and on its workers."""
+def scoped(expand: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """For a transform's `expand`, which must reach buckets with its own pipeline's options.
+
+    Its `_caller`, if it has one, words the errors, here and on its workers.
+    """
 
     @functools.wraps(expand)
-    def served(transform: Any, source: Any) -> Any:
-        with transform._caller.served() if transform._caller else contextlib.nullcontext():
-            return expand(transform, source)
+    def within(transform: Any, source: Any) -> Any:
+        with storage.run_with(launcher_storage_options(source.pipeline.options)):
+            caller = getattr(transform, "_caller", None)
+            with caller.served() if caller else contextlib.nullcontext():
+                return expand(transform, source)
 
-    return served
+    return within
 
 
 def call(

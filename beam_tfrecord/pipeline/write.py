@@ -13,8 +13,9 @@ from beam_tfrecord.errors import BadRow, JobError
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.keywords import Caller
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.pipeline import reporting, runners, stages
-from beam_tfrecord.pipeline.reporting import HandlesBadRows, passed_on
+from beam_tfrecord.pipeline import reporting, stages
+from beam_tfrecord.pipeline.engines import check_paths
+from beam_tfrecord.pipeline.reporting import JobTransform, passed_on
 from beam_tfrecord.run import distributed, passes, stager
 from beam_tfrecord.run.lifecycle import paths_of
 from beam_tfrecord.serving import RowEncoder
@@ -43,7 +44,7 @@ def _encode(
 
 
 @beam.typehints.with_output_types(bytes)
-class EncodeExamples(HandlesBadRows):
+class EncodeExamples(JobTransform):
     """Dicts, Rows, NamedTuples or Arrow batches to serialized records.
 
     Args:
@@ -58,14 +59,10 @@ class EncodeExamples(HandlesBadRows):
         self._encoder = RowEncoder(self._job)
         self._caller = self._encoder.caller
 
-    def display_data(self) -> dict[str, Any]:
-        return reporting.display_data(self._job)
-
-    @runners.with_own_stores
-    @stages.for_its_caller
+    @stages.scoped
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         self._prepare(elements.pipeline)
-        encode = functools.partial(_encode, self._encoder, self._handler is not None)
+        encode = functools.partial(_encode, self._encoder, self._diverts)
         return self._divert(stages.call(_batched(elements), "Encode", encode))
 
 
@@ -100,7 +97,7 @@ def _alone(element: Any) -> list[Any]:
 
 
 @beam.typehints.with_output_types(str)
-class WriteToDataset(HandlesBadRows):
+class WriteToDataset(JobTransform):
     """Writes a dataset as `convert` does, and gives its path once it is committed.
 
     Takes what `EncodeExamples` takes, or ready Example or SequenceExample protos, or their bytes.
@@ -127,26 +124,18 @@ class WriteToDataset(HandlesBadRows):
         if self._job.input.paths:
             raise JobError("WriteToDataset takes its rows from the pipeline, not from input.paths")
 
-    def display_data(self) -> dict[str, Any]:
-        return reporting.display_data(self._job)
-
-    @runners.with_own_stores
-    @stages.for_its_caller
+    @stages.scoped
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
-        pipeline, job, diverts = (
-            elements.pipeline,
-            self._tolerant(self._job),
-            self._handler is not None,
-        )
+        pipeline, job = elements.pipeline, self._tolerant(self._job)
         engine = self._prepare(pipeline)
-        runners.check_paths(engine, paths_of(job))
+        check_paths(engine, paths_of(job))
         if not elements.is_bounded:
             raise JobError("WriteToDataset needs a bounded collection: a dataset is committed once")
         if not elements.windowing.is_default():
             elements |= "Unwindow" >> beam.WindowInto(GlobalWindows())
         ctx, awaited = stager.await_rows(job, is_reusable=engine.builds_only or engine.in_process)
         staged = _batched(elements) | "StageRows" >> beam.ParDo(
-            _Stage(pipeline, job, ctx.staging, diverts)
+            _Stage(pipeline, job, ctx.staging, self._diverts)
         ).with_output_types(Any)
         start = pipeline | "Start" >> beam.Create(
             [distributed.Carried.of(ctx, awaited)]
@@ -154,4 +143,4 @@ class WriteToDataset(HandlesBadRows):
         both = (self._divert(staged, "RouteUnfitRows"), start) | beam.Flatten()
         gathered = stages.gather(both, "GatherRows", _alone)
         in_order = passes.for_rows(job, engine.real_shuffle)
-        return self._divert(stages.run(gathered, in_order, reporting.Reporter(diverts)))
+        return self._divert(stages.run(gathered, in_order, reporting.Reporter(self._diverts)))

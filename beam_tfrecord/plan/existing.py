@@ -1,6 +1,6 @@
 """The dataset that a job finds in its folder: whether it is whole, and the job's own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import crc32c
 
@@ -54,8 +54,14 @@ def check_whole(output: str, old: Manifest) -> None:
 
 def has_only(old: Manifest, found: Sequence[Found]) -> bool:
     """Whether one run made the dataset, of just these files."""
-    listed = [Found(storage.Entry(i.path, i.bytes, i.stamp), i.split) for i in old.inputs]
+    listed = [Found(one.entry, one.split) for one in old.inputs]
     return len(old.runs) == 1 and bool(found) and listed == list(found)
+
+
+def unlike_files(old: Manifest, files: Mapping[str, bytes]) -> list[str]:
+    """Those that the dataset does not have with this content."""
+    checksums = old.checksums()
+    return [name for name, data in files.items() if checksums.get(name) != crc32c.crc32c(data)]
 
 
 def _is_same_but_for_skipped(job: Job, old: Manifest, found: Sequence[Found]) -> bool:
@@ -71,9 +77,7 @@ def _is_same_but_for_skipped(job: Job, old: Manifest, found: Sequence[Found]) ->
         fitted, files = stored_files(spec, fitted_in(folder, other, spec) if other else Fitted())
     except Error:
         return False
-    checksums = {(file.file, file.crc32c) for file in old.files}
-    has_files = all((name, crc32c.crc32c(data)) in checksums for name, data in files.items())
-    return has_files and fitted == old.fitted
+    return not unlike_files(old, files) and fitted == old.fitted
 
 
 def check_up_to_date(job: Job, old: Manifest, found: Sequence[Found], fingerprint: str) -> None:
@@ -85,11 +89,11 @@ def check_up_to_date(job: Job, old: Manifest, found: Sequence[Found], fingerprin
         if not _lost_files(output, old):
             return
         reason = "but some of its files are missing or cut short"
-    elif [one.entry for one in found] != [(i.path, i.bytes, i.stamp) for i in old.inputs]:
+    elif [one.entry for one in found] != [one.entry for one in old.inputs]:
         reason = "made from other input"
     else:
         reason = "made by another job"
-    listed = {one.path: (one.path, one.bytes, one.stamp) for one in old.inputs}
+    listed = {one.path: one.entry for one in old.inputs}
     unlisted = [one.entry for one in found if one.entry != listed.get(one.entry.path)]
     can_add = unlisted and not any(entry.path in listed for entry in unlisted)
     raise JobError(

@@ -48,7 +48,7 @@ def _lost_rows(old: Manifest, found: Sequence[Found], job: Job) -> str | None:
 
 def _id_checksums(stored: Manifest) -> dict[tuple[str, str], int | None]:
     """Of each feature whose ids were fitted, the checksum of its tokens."""
-    checksums = {file.file: file.crc32c for file in stored.files}
+    checksums = stored.checksums()
     return {
         (section, name): checksums.get(entry["file"])
         for section, entries in stored.fitted.items()
@@ -94,11 +94,9 @@ def _with_stored(given: Job, old: Manifest) -> tuple[Job, list[Setting]]:
     whole: Settings = {(k,): stored[k] for k in (*SPEC_KEYS, "group", "split") if k in stored}
     job, added = given.model_copy(update={"output": given.output.without("mode")}), []
     for settings in (whole, *({path: value} for path, value in settings_of(stored).items())):
-        draft, left_out = Draft(job), {k: v for k, v in settings.items() if k not in taken}
-        for path, value in left_out.items():
-            draft.set(path, value)
+        left_out = {k: v for k, v in settings.items() if k not in taken}
         with contextlib.suppress(JobError):  # It does not go with a key that was given.
-            job = draft.finish()
+            job = Draft(job).set_all(left_out).finish()
             added += [Setting(path, value) for path, value in left_out.items()]
     return job, added
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from beam_tfrecord.dataset import manifest
 from beam_tfrecord.dataset.commit import Attempt
 from beam_tfrecord.dataset.merge import Addition
+from beam_tfrecord.errors import Remarks
 from beam_tfrecord.features.fits.stored import Fitted
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.inputs.protocol import Segment
@@ -81,13 +82,6 @@ class Recipe:
     run: int = 1
 
 
-class Remarks(NamedTuple):
-    """What to tell the user. No manifest stores those of a `Plan`: they are told at once."""
-
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-
 @dataclass(frozen=True)
 class Plan:
     """A job cut into units.
@@ -95,6 +89,7 @@ class Plan:
     Attributes:
         request: The job as it was given, or as the dataset to append to was.
         schema: The source columns, as the manifest stores them.
+        remarks: Told at once. The manifest stores only `notes` and `warnings`.
     """
 
     attempt: Attempt

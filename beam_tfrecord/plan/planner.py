@@ -17,15 +17,17 @@ from beam_tfrecord.errors import (
     Hint,
     JobError,
     Note,
+    Remarks,
     refuse_unless_utf8,
     show,
     show_some,
     suggest,
 )
 from beam_tfrecord.features import splits
-from beam_tfrecord.features.fits.stored import Fitted
+from beam_tfrecord.features.fits.stored import Fitted, stored_files
 from beam_tfrecord.features.infer.pin import describe
 from beam_tfrecord.features.spec import Spec
+from beam_tfrecord.inputs.discovery import Paths, find_files
 from beam_tfrecord.inputs.input_table import InputTable, probe
 from beam_tfrecord.inputs.protocol import Found
 from beam_tfrecord.job.fingerprint import storable
@@ -35,8 +37,7 @@ from beam_tfrecord.plan.append import job as append_job
 from beam_tfrecord.plan.append import new_files
 from beam_tfrecord.plan.append import spec as append_spec
 from beam_tfrecord.plan.columns import SourceColumns, lacking
-from beam_tfrecord.plan.finding import InputFiles, find
-from beam_tfrecord.plan.model import RECORD, Plan, Recipe, Remarks
+from beam_tfrecord.plan.model import RECORD, Plan, Recipe
 from beam_tfrecord.table.evidence import Types
 
 
@@ -59,6 +60,20 @@ class MemoryInput(NamedTuple):
     ready: bool = False
 
 
+class InputFiles(NamedTuple):
+    """What a job's paths lead to.
+
+    Attributes:
+        skipped: READMEs and the like. They get a note, and count for nothing else.
+        empty: For an append, the paths that have no table, and what to say of each.
+    """
+
+    tables: list[Found]
+    skipped: list[Found]
+    empty: dict[str, JobError]
+    warnings: list[str]
+
+
 @dataclass
 class _Basis:
     """What a plan is made of. For an append most of it comes from the dataset."""
@@ -77,6 +92,21 @@ def output_of(job: Job) -> str:
         raise JobError("no output folder is given", "name one: -o OUT, or output.path in the job")
     refuse_unless_utf8(job.output.path, "it cannot be the output")
     return job.output.path
+
+
+def _listing(job: Job, base: Manifest | None, memory: MemoryInput | None) -> InputFiles:
+    """`base` is the dataset that the job appends to."""
+    if memory:
+        return InputFiles([Found(entry, None) for entry in memory.files], [], {}, [])
+    if not job.input.all_paths():
+        raise JobError(
+            "no input is given", "name a file, a folder or a glob, or input.paths in the job"
+        )
+    listing, paths = InputFiles([], [], {}, []), Paths(job.input)
+    empty, converted = (listing.empty, {one.path for one in base.inputs}) if base else (None, set())
+    for one in find_files(job.input, job.output.path, empty, converted, listing.warnings.append):
+        (listing.skipped if paths.is_skipped(one.entry.path) else listing.tables).append(one)
+    return listing
 
 
 def _fresh(job: Job, listing: InputFiles) -> _Basis:
@@ -171,7 +201,7 @@ def _plan(basis: _Basis, attempt: Attempt, run: int, writes: bool) -> Plan:
 def plan_scan(job: Job, staging: str = "") -> Plan:
     """The plan of a run that reads all rows to learn their types, and writes no dataset."""
     unfitted = job.model_copy(update={"fitted_from": None})
-    basis = _fresh(unfitted, find(job))
+    basis = _fresh(unfitted, _listing(job, None, None))
     basis.job = job
     return _plan(basis, Attempt("", staging, ""), run=1, writes=False)
 
@@ -182,12 +212,6 @@ def _moved_rows(old: Manifest, job: Job) -> tuple[str, ...]:
         return ()
     moved = "the split key is not that of the dataset being replaced, so rows have moved between "
     return (Note(moved, "splits; ", Hint("to keep them in place:", "split.key", was)),)
-
-
-def _listing(job: Job, base: Manifest | None, memory: MemoryInput | None) -> InputFiles:
-    if memory:
-        return InputFiles([Found(entry, None) for entry in memory.files], [], {}, [])
-    return find(job, base)
 
 
 def _attempt(
@@ -241,7 +265,8 @@ def _plan_append(
     kept = append_spec.spec_to_append(given, jobs, old, SourceColumns.of(source))
     append_spec.check_related(source.files, kept.spec)
     fitted = existing.fitted_in(there.output, old, kept.spec) if kept.spec.fitted else Fitted()
-    append_spec.check_same_vocabularies(old, kept.spec, fitted)
+    for name in existing.unlike_files(old, stored_files(kept.spec, fitted)[1]):
+        raise append_job.differs(f"the vocabulary {show(name)}")
     notes = (*files.notes, *source.notes)
     if not files.new and not memory:
         return NothingToDo("is up to date: there is no new input", Remarks(notes, tuple(warnings)))
@@ -268,7 +293,7 @@ def plan_conversion(
     there = bases.for_run(output_of(given), given.output.mode)
     job = _for_ready(given) if memory and memory.ready else given
     if (old := there.manifest) and job.output.mode == "append":
-        with losses.advising(job, old, lambda: [] if memory else find(job, old).tables):
+        with losses.advising(job, old, lambda: [] if memory else _listing(job, old, None).tables):
             plan = _plan_append(job, there, old, memory, has_lock)
     else:
         plan = _plan_afresh(job, there, memory, has_lock)

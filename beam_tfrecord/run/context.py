@@ -9,7 +9,7 @@ from typing import Self
 from beam_tfrecord import storage
 from beam_tfrecord.dataset import commit
 from beam_tfrecord.dataset.manifest import STAGING
-from beam_tfrecord.plan.model import Remarks
+from beam_tfrecord.errors import Remarks
 from beam_tfrecord.run.progress import Progress
 
 

@@ -7,11 +7,10 @@ from typing import NamedTuple, Protocol
 import pyarrow as pa
 
 from beam_tfrecord.dataset import commit, journal, run_folders
-from beam_tfrecord.dataset.lock import locked
-from beam_tfrecord.errors import DataError, JobError
+from beam_tfrecord.errors import DataError, JobError, Remarks
 from beam_tfrecord.features.ops.base import ops_of
 from beam_tfrecord.job.model import Job
-from beam_tfrecord.plan.model import Plan, Remarks
+from beam_tfrecord.plan.model import Plan
 from beam_tfrecord.plan.planner import (
     MemoryInput,
     NothingToDo,
@@ -57,8 +56,7 @@ class Ended(NamedTuple):
 def paths_of(job: Job) -> list[str]:
     """The paths that workers must reach."""
     roots = [path for each in job.all_features() for op in ops_of(each) for path in op.folders]
-    inputs = [path for paths in job.input.paths_by_split().values() for path in paths]
-    return [*inputs, *filter(None, [job.output.path, *roots])]
+    return [*job.input.all_paths(), *filter(None, [job.output.path, *roots])]
 
 
 def _run(plan: Plan, driver: Driver, listener: Listener) -> None:
@@ -97,7 +95,7 @@ def convert(
     """Converts, if there is anything to do. `stage_rows` stores a table in the given folder."""
     output = output_of(job)
     driver.check_paths(paths_of(job))
-    with locked(output) as has_lock:
+    with run_folders.locked(output) as has_lock:
         if driver.builds_only:
             commit.refuse_pending(output, "a real run finishes it")
         else:

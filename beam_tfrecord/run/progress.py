@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from beam_tfrecord.plan.model import Remarks
+from beam_tfrecord.errors import Remarks
 from beam_tfrecord.run.limit import Standing
 
 

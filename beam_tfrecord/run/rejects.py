@@ -9,6 +9,7 @@ from beam_tfrecord import storage
 from beam_tfrecord.errors import BadRow, DataError, Hint, count
 from beam_tfrecord.features.faults import Fault, good_rows
 from beam_tfrecord.inputs.protocol import Segment
+from beam_tfrecord.job.model import SECTIONS
 from beam_tfrecord.run import rejected_lines
 from beam_tfrecord.storage.staged import Sink
 from beam_tfrecord.table.batch import Batch
@@ -20,7 +21,7 @@ First = tuple[int, BadRow]  # A unit's first bad row, after the number of its se
 
 
 def _changes_a_feature(hint: str) -> TypeGuard[Hint]:
-    return isinstance(hint, Hint) and hint.settings[0].path[0] in ("features", "feature_lists")
+    return isinstance(hint, Hint) and hint.settings[0].path[0] in SECTIONS
 
 
 def _hints(first: Fault, row: int, faults: Sequence[Fault]) -> tuple[str, ...]:

@@ -9,8 +9,7 @@ import apache_beam as beam
 import pytest
 
 import beam_tfrecord as bt
-from beam_tfrecord.errors import Flag, Hint, Note
-from beam_tfrecord.plan.model import Remarks
+from beam_tfrecord.errors import Flag, Hint, Note, Remarks
 from beam_tfrecord.run.model import unpickled
 from tests import judge
 

@@ -1,10 +1,10 @@
 """Infers types: gathers evidence, checks the spec against it, and stores what it decided."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import DataError, Hint, JobError, show, show_some
+from beam_tfrecord.errors import DataError, Hint, JobError, Remarks, show, show_some
 from beam_tfrecord.features.infer import report
 from beam_tfrecord.features.infer.pin import stated, zone_of
 from beam_tfrecord.features.literals import check_given
@@ -23,11 +23,6 @@ from beam_tfrecord.table.readings import (
     verdicts,
 )
 from beam_tfrecord.table.sources import Source
-
-
-class Settled(NamedTuple):
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
 
 
 def observe(spec: Spec, types: Types, batch: Batch) -> Types:
@@ -124,14 +119,14 @@ def _ambiguity(spec: Spec, types: Types, key: str, verdict: SourceVerdict) -> Da
     )
 
 
-def settle(spec: Spec, sampled: Types, final: Types) -> Settled:
+def settle(spec: Spec, sampled: Types, final: Types) -> Remarks:
     """After all rows: raises for what is ambiguous or cannot work, and says what was found."""
     for key, verdict in verdicts(spec, final).items():
         if is_parsed(verdict.reading) and (error := _ambiguity(spec, final, key, verdict)):
             raise error
     check(spec, final)
     _check_defaults(spec, final)
-    return Settled(*report.report(spec, sampled, final))
+    return report.report(spec, sampled, final)
 
 
 def _main_kind(source: Source, verdict: SourceVerdict) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from beam_tfrecord import storage
-from beam_tfrecord.errors import Hint, Note, show, show_some
+from beam_tfrecord.errors import Hint, Note, Remarks, show, show_some
 from beam_tfrecord.features.faults import may_be_marker
 from beam_tfrecord.features.recipes import FeatureRecipe, recipes_of
 from beam_tfrecord.features.spec import Spec, flatten
@@ -217,8 +217,7 @@ def _remarks(spec: Spec, sampled: Types, final: Types) -> Iterator[tuple[str, _R
             yield from ((spec.sources[key].column, remark) for remark in remarks)
 
 
-def report(spec: Spec, sampled: Types, final: Types) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The notes, and the warnings."""
+def report(spec: Spec, sampled: Types, final: Types) -> Remarks:
     topics: dict[tuple[str, bool], dict[str, str]] = {}
     for column, remark in _remarks(spec, sampled, final):
         topics.setdefault((remark.topic, remark.is_warning), {}).setdefault(column, remark.text)
@@ -233,4 +232,4 @@ def report(spec: Spec, sampled: Types, final: Types) -> tuple[tuple[str, ...], t
         if rest := columns[told:]:
             lines.append(f"also {topic}: {show_some(rest)}")
         (warnings if is_warning else notes).extend(lines)
-    return tuple(notes), tuple(warnings)
+    return Remarks(tuple(notes), tuple(warnings))

@@ -7,10 +7,10 @@ from beam_tfrecord.dataset.manifest import Manifest
 from beam_tfrecord.errors import Hint, JobError, Note, Setting
 from beam_tfrecord.job.draft import Draft
 from beam_tfrecord.job.fingerprint import storable
-from beam_tfrecord.job.model import Job
+from beam_tfrecord.job.model import SECTIONS, Job
 from beam_tfrecord.plan.existing import START_AFRESH
 
-SPEC_KEYS = ("features", "feature_lists", "other_columns", "exclude")
+SPEC_KEYS = (*SECTIONS, "other_columns", "exclude")
 
 Settings = dict[tuple[str, ...], Any]
 
@@ -43,12 +43,6 @@ def settings_of(keys: Mapping[str, Any]) -> Settings:
     }
 
 
-def _with(draft: Draft, settings: Settings) -> Draft:
-    for path, value in settings.items():
-        draft.set(path, value)
-    return draft
-
-
 def stuck_settings(old: Manifest) -> Settings:
     """What appends by 1.0.0 left in `request`. The manifest's `job` is still the first run's."""
     first = settings_of(old.job)
@@ -67,7 +61,7 @@ def stored_job(old: Manifest) -> Job:
         if key[0] != "input" or key[-1] == "null_values"
     }
     draft = Draft().update(old.request | {"split": old.job.get("split")})
-    return _with(_with(draft, dict.fromkeys(stuck)), given_at_first).finish()
+    return draft.set_all(dict.fromkeys(stuck)).set_all(given_at_first).finish()
 
 
 def _check_agrees(given: Job, stored: Job) -> None:
@@ -96,19 +90,19 @@ def job_to_append(given: Job, old: Manifest) -> AppendJob:
     # One night's file may be too short to show whether it has a header.
     naming = {k: v for k, v in settings_of(old.job).items() if k[-1] in ("header", "column_names")}
     source = {("input", "paths"): given.input.paths, ("input", "format"): given.input.format}
-    lasting = _with(Draft(stored), naming | source).finish()
-    return AppendJob(lasting, _with(Draft(lasting), settings_of(given.to_dict())).finish())
+    lasting = Draft(stored).set_all(naming | source).finish()
+    return AppendJob(lasting, Draft(lasting).set_all(settings_of(given.to_dict())).finish())
 
 
 def warnings(given: Job, old: Manifest) -> list[str]:
-    stuck = stuck_settings(old).keys() - settings_of(given.to_dict()).keys()
+    own = settings_of(given.to_dict())
     return [
         Note(
             f"{'.'.join(key)} was given to an earlier append, and no longer holds; ",
             Hint.of("to use it again:", [Setting(key, value)]),
         )
         for key, value in stuck_settings(old).items()
-        if key in stuck
+        if key not in own
     ]
 
 

@@ -42,8 +42,7 @@ class _Places:
     """Where files lie within the input, whatever folder that is in."""
 
     def __init__(self, job: Job) -> None:
-        paths = (path for own in job.input.paths_by_split().values() for path in own)
-        self._roots = {_parts(patterns.fixed_part(path)) for path in paths}
+        self._roots = {_parts(patterns.fixed_part(path)) for path in job.input.all_paths()}
 
     def root(self, parts: Parts) -> Parts | None:
         """The outermost input path that holds the file. A file that is named holds itself."""
@@ -67,7 +66,7 @@ class _Places:
 
 def _is_there(listed: ListedInput) -> bool:
     with contextlib.suppress(OSError):  # A mount or a bucket that is out of reach has gone too.
-        return storage.stat(listed.path) == (listed.path, listed.bytes, listed.stamp)
+        return storage.stat(listed.path) == listed.entry
     return False
 
 
@@ -119,14 +118,19 @@ def _former_paths(parts: Parts, moves: dict[Parts, Parts]) -> Iterator[Parts]:
     return (moves[parts[:n]] + parts[n:] for n in range(len(parts)) if parts[:n] in moves)
 
 
+def _unmatched(old: Manifest, found: Sequence[Found]) -> tuple[list[ListedInput], list[Found]]:
+    """By path: the listed files that are not found, and the found ones that are not listed."""
+    listed, present = {one.path for one in old.inputs}, {one.entry.path for one in found}
+    absent = [one for one in old.inputs if one.path not in present]
+    return absent, [one for one in found if one.entry.path not in listed]
+
+
 class _Comparison:
     """The files that are found, against those that the manifest lists and that are not."""
 
     def __init__(self, old: Manifest, found: Sequence[Found], job: Job) -> None:
-        listed, present = {one.path for one in old.inputs}, {one.entry.path for one in found}
-        unknown = [one for one in found if one.entry.path not in listed]
+        self._absent, unknown = _unmatched(old, found)
         self._places = _Places(job)
-        self._absent = [one for one in old.inputs if one.path not in present]
         sizes = {one.entry.size for one in unknown}
         self._gone = _gone([one for one in self._absent if one.bytes in sizes])
         self.moved = _pair(self._gone, unknown, self._places, stamps=True)
@@ -237,9 +241,7 @@ def sort_files(old: Manifest, found: Sequence[Found], job: Job) -> Sorted:
 
 def left_out(old: Manifest, found: Sequence[Found], job: Job) -> list[ListedInput]:
     """The listed files that this input does not have, not even changed or in another folder."""
-    listed, present = {one.path for one in old.inputs}, {one.entry.path for one in found}
-    absent = [one for one in old.inputs if one.path not in present]
-    unknown = [one for one in found if one.entry.path not in listed]
+    absent, unknown = _unmatched(old, found)
     moved = {was.path for was, _ in _pair(absent, unknown, _Places(job), stamps=True)}
     return [one for one in absent if one.path not in moved]
 

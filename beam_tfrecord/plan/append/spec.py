@@ -4,19 +4,17 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import crc32c
 import pyarrow as pa
 
 from beam_tfrecord import storage
 from beam_tfrecord.dataset.manifest import Manifest
-from beam_tfrecord.errors import DataError, Hint, JobError, Setting, show, show_some
-from beam_tfrecord.features.fits.stored import Fitted, stored_files
+from beam_tfrecord.errors import DataError, Hint, JobError, Setting, show_some
 from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.pin import pin
 from beam_tfrecord.features.spec import Spec
 from beam_tfrecord.inputs.protocol import SourceFile
 from beam_tfrecord.job.fingerprint import storable
-from beam_tfrecord.job.model import Job
+from beam_tfrecord.job.model import SECTIONS, Job
 from beam_tfrecord.plan.append.job import SPEC_KEYS, AppendJob, differs, has_spec, stuck_settings
 from beam_tfrecord.plan.columns import SourceColumns
 from beam_tfrecord.table import arrays
@@ -24,7 +22,6 @@ from beam_tfrecord.table.cells import casts
 from beam_tfrecord.table.evidence import Evidence, Stored, Types
 
 _KINDS = {"int64": "int", "float": "float", "bytes": "text"}
-_SECTIONS = ("features", "feature_lists")
 # For each way of spelling that a column remembers, the keys of `input.csv` that decide it.
 _SPELLINGS = {"decimal": ("decimal", "thousands"), "date_order": ("date_order",)}
 
@@ -73,7 +70,7 @@ def _sources_but_for(spec: Spec, features: set[Key]) -> set[str]:
 
 
 def _unwritten(old: Manifest, spec: Spec) -> set[Key]:
-    return {(s, name) for s in _SECTIONS for name in spec.section(s)} - old.written_features()
+    return {(s, name) for s in SECTIONS for name in spec.section(s)} - old.written_features()
 
 
 def _columns(old: Manifest, job: Job, new: SourceColumns) -> SourceColumns:
@@ -130,7 +127,7 @@ def _without_spelling(types: Types, way: str, only: str | None = None) -> Types:
 
 def _pinned(job: Job, spec: Spec, types: Types) -> dict[Key, dict[str, Any]]:
     pinned = pin(job, spec, types)
-    return {(s, n): f.to_dict() for s in _SECTIONS for n, f in (getattr(pinned, s) or {}).items()}
+    return {(s, n): f.to_dict() for s in SECTIONS for n, f in (getattr(pinned, s) or {}).items()}
 
 
 def _asked(given: Job, stored: Job) -> Job | None:
@@ -195,10 +192,3 @@ def check_related(files: Sequence[SourceFile], spec: Spec) -> None:
                 f"cannot append {storage.display(file.entry.path)}: it has none of the dataset's "
                 f"columns, only {show_some(file.columns)}"
             )
-
-
-def check_same_vocabularies(old: Manifest, spec: Spec, fitted: Fitted) -> None:
-    checksums = {file.file: file.crc32c for file in old.files}
-    for name, data in stored_files(spec, fitted)[1].items():
-        if checksums.get(name) != crc32c.crc32c(data):
-            raise differs(f"the vocabulary {show(name)}")

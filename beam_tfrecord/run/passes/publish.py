@@ -9,7 +9,7 @@ from beam_tfrecord.dataset import commit, manifest
 from beam_tfrecord.dataset.counts import FeatureCounts
 from beam_tfrecord.dataset.manifest import ListedInput, Manifest, Rows
 from beam_tfrecord.dataset.merge import Contribution, complete
-from beam_tfrecord.errors import DataError, count, show, show_some
+from beam_tfrecord.errors import DataError, Remarks, count, show, show_some
 from beam_tfrecord.features import splits
 from beam_tfrecord.features.description import FeatureInfo
 from beam_tfrecord.features.fits.stored import Fitted, stored_files
@@ -17,7 +17,6 @@ from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.pin import describe, pin
 from beam_tfrecord.job.fingerprint import storable
 from beam_tfrecord.job.model import Csv, Job
-from beam_tfrecord.plan.model import Remarks
 from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.run.passes.base import Pass
 from beam_tfrecord.run.passes.settle import RunState
@@ -54,6 +53,13 @@ def pinned_job(state: RunState) -> Job:
     return job.model_copy(update={"input": job.input.model_copy(update={"csv": csv})})
 
 
+def remarks_of(state: RunState) -> Remarks:
+    """Those of the plan, of reading, and of inference."""
+    plan, recipe = state.plan, state.recipe
+    notes, warnings = inference.settle(recipe.spec, plan.recipe.types, recipe.types)
+    return Remarks((*plan.notes, *state.findings.notes, *notes), plan.warnings + warnings)
+
+
 def _describe_ready(declared: Job, counts: FeatureCounts) -> tuple[Infos, Infos]:
     """Ready records describe themselves. What the user declared must agree, and adds shapes."""
     sections: tuple[Infos, Infos] = ({}, {})
@@ -86,9 +92,9 @@ def _contribution(ctx: RunContext, state: RunState) -> Contribution:
         problem = f"all {count(read, 'row')} are bad" if read else "the input has no rows"
         raise DataError(f"{problem}, so there is nothing to write")
     rows = Rows(read=read, written=read - rejected, rejected=rejected)
-    settled = inference.settle(recipe.spec, plan.recipe.types, recipe.types)
+    notes, warnings = remarks_of(state)
     empty = [name for name, own in counts.items() if not own.records and read]
-    warnings = [f"the split {show(name)} got no records" for name in empty]
+    warnings += tuple(f"the split {show(name)} got no records" for name in empty)
     if recipe.ready:
         features, feature_lists = _describe_ready(recipe.ready, everything)
     else:
@@ -96,18 +102,14 @@ def _contribution(ctx: RunContext, state: RunState) -> Contribution:
     fitted, small_files = stored_files(recipe.spec, recipe.fitted or Fitted())
     is_declared = recipe.ready is not None and recipe.ready.feature_lists is not None
     is_sequence = plan.job.feature_lists or feature_lists or is_declared
-    remarks = Remarks(
-        (*plan.notes, *state.findings.notes, *settled.notes),
-        (*plan.warnings, *settled.warnings, *warnings),
-    )
-    ctx.tell(remarks)
+    ctx.tell(Remarks(notes, warnings))
     run = manifest.Run(
         version=VERSION,
         fingerprint=plan.attempt.fingerprint,
         rows=rows,
         dropped_steps=sum(result.dropped_steps for result in results),
-        notes=remarks.notes,
-        warnings=remarks.warnings,
+        notes=notes,
+        warnings=warnings,
     )
     part = Manifest(
         record_type="sequence_example" if is_sequence else "example",
@@ -133,7 +135,7 @@ def _changed(folder: str, own: Sequence[ListedInput]) -> list[str]:
         now = set(storage.list_files(folder, recursive=False))
     else:
         now = set(filter(None, (storage.stat(entry.path) for entry in own)))
-    return [entry.path for entry in own if (entry.path, entry.bytes, entry.stamp) not in now]
+    return [one.path for one in own if one.entry not in now]
 
 
 def _check_unchanged(inputs: Sequence[ListedInput]) -> None:

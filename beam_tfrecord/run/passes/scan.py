@@ -9,7 +9,6 @@ import pyarrow as pa
 from beam_tfrecord import storage
 from beam_tfrecord.errors import BadRow, DataError, count, show
 from beam_tfrecord.features.faults import good_rows
-from beam_tfrecord.features.infer import inference
 from beam_tfrecord.features.infer.typed_rows import rounded_columns, typed
 from beam_tfrecord.job.keywords import Caller
 from beam_tfrecord.job.model import Job
@@ -17,7 +16,7 @@ from beam_tfrecord.plan.model import Recipe, Unit
 from beam_tfrecord.run import rejected_lines, rejects
 from beam_tfrecord.run.context import RunContext
 from beam_tfrecord.run.passes.base import Pass, StreamingPass, Tasks
-from beam_tfrecord.run.passes.publish import pinned_job
+from beam_tfrecord.run.passes.publish import pinned_job, remarks_of
 from beam_tfrecord.run.passes.settle import RunState
 from beam_tfrecord.run.units import UnitReader
 from beam_tfrecord.table import arrays
@@ -49,19 +48,14 @@ class PinJob(Pass):
     has_tasks = False
 
     def combine(self, ctx: RunContext, state: RunState, results: Sequence[Any]) -> None:
-        plan, rows = state.plan, sum(receipt.rows for receipt in state.in_order())
+        rows = sum(receipt.rows for receipt in state.in_order())
         if not rows:
             raise DataError("the input has no rows")
-        settled = inference.settle(state.recipe.spec, plan.recipe.types, state.recipe.types)
+        notes, warnings = remarks_of(state)
         result = {
             "job": pinned_job(state).to_dict(),
-            "notes": [
-                f"read {count(rows, 'row')}",
-                *plan.notes,
-                *state.findings.notes,
-                *settled.notes,
-            ],
-            "warnings": [*plan.warnings, *settled.warnings, *_bad_row_warnings(state)],
+            "notes": [f"read {count(rows, 'row')}", *notes],
+            "warnings": [*warnings, *_bad_row_warnings(state)],
         }
         storage.write_bytes(storage.join(ctx.staging, _RESULT), json.dumps(result).encode())
 
@@ -75,11 +69,8 @@ class EmitBatches(StreamingPass):
     """Yields the rows, in the types that hold for all of them."""
 
     def tasks(self, ctx: RunContext, state: RunState) -> Tasks:
-        plan, recipe = state.plan, state.recipe
-        settled = inference.settle(recipe.spec, plan.recipe.types, recipe.types)
-        notes = (*plan.notes, *state.findings.notes, *settled.notes)
-        Caller(plan.job, READING_KEYS).log(notes, (*plan.warnings, *settled.warnings))
-        return Tasks(list(zip(state.units, state.findings.first_lines, strict=True)), recipe)
+        Caller(state.plan.job, READING_KEYS).log(*remarks_of(state))
+        return Tasks(list(zip(state.units, state.findings.first_lines, strict=True)), state.recipe)
 
     def work(
         self, ctx: RunContext, recipe: Recipe, task: tuple[Unit, Sequence[int]]

@@ -13,7 +13,8 @@ from apache_beam.runners.runner import PipelineResult, PipelineRunner, PipelineS
 
 from beam_tfrecord.errors import Error, JobError
 from beam_tfrecord.pipeline import runners
-from beam_tfrecord.pipeline.engines import usable_cores
+from beam_tfrecord.pipeline.engines import check_paths, engine_of, usable_cores
+from beam_tfrecord.pipeline.options import parse_options, storage_options
 
 DATAFLOW = (
     "--runner=DataflowRunner --project=made-up --region=nowhere --temp_location=gs://bucket/tmp"
@@ -23,8 +24,8 @@ MEETING = threading.Barrier(3)
 
 
 def engine(flags):
-    with runners.open_pipeline(runners.parse_options(flags.split()), None) as pipeline:
-        return runners.engine_of(pipeline)
+    with runners.open_pipeline(parse_options(flags.split()), None) as pipeline:
+        return engine_of(pipeline)
 
 
 def meet(_):
@@ -38,7 +39,7 @@ def test_local_workers_run_at_the_same_time_and_open_no_port(flags, monkeypatch)
 
     for owner, name in [(grpc, "server"), (socket.socket, "bind"), (socket.socket, "connect")]:
         monkeypatch.setattr(owner, name, refuse)
-    with runners.open_pipeline(runners.parse_options(flags), 3) as pipeline:
+    with runners.open_pipeline(parse_options(flags), 3) as pipeline:
         keyed = pipeline | beam.Create([(n, None) for n in range(3)], reshuffle=False)
         _ = keyed | beam.GroupByKey() | beam.Map(meet)
         assert runners.prepare(pipeline).in_process
@@ -53,7 +54,8 @@ from beam_tfrecord.pipeline.quiet import import_beam
 import_beam()
 import apache_beam as beam
 from beam_tfrecord.pipeline import runners
-with runners.open_pipeline(runners.parse_options(["--job_name=x"]), 2) as pipeline:
+from beam_tfrecord.pipeline.options import parse_options
+with runners.open_pipeline(parse_options(["--job_name=x"]), 2) as pipeline:
     pipeline | beam.Create([1]) | beam.Map(lambda _: logging.getLogger("mine").warning("mine"))
     runners.run(pipeline)
 print(logging.root.handlers, logging.root.filters, logging.getLogger("apache_beam").level)
@@ -109,7 +111,7 @@ def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, files, cores
 )
 def test_a_wrong_flag_is_an_error(flags, message):
     with pytest.raises(JobError) as failure:
-        runners.parse_options(flags.split(), ours=["--num-shards"])
+        parse_options(flags.split(), ours=["--num-shards"])
     assert message in str(failure.value)
 
 
@@ -130,7 +132,7 @@ def test_a_wrong_runner_is_an_error(flags, message):
 
 
 def test_workers_is_refused_where_it_would_do_nothing():
-    options = runners.parse_options(DATAFLOW.split())
+    options = parse_options(DATAFLOW.split())
     with pytest.raises(JobError, match="--workers is for"), runners.open_pipeline(options, 2):
         pass
 
@@ -175,15 +177,15 @@ def test_what_each_engine_can_do(flags, abilities):
 
 
 def test_local_paths_are_refused_for_remote_workers():
-    runners.check_paths(engine(""), ["/data/in.csv"])
-    runners.check_paths(engine(DATAFLOW), ["gs://b/in.csv", "s3://b/out"])
+    check_paths(engine(""), ["/data/in.csv"])
+    check_paths(engine(DATAFLOW), ["gs://b/in.csv", "s3://b/out"])
     with pytest.raises(JobError, match='"/data/out" is on this machine, and the workers of Data'):
-        runners.check_paths(engine(DATAFLOW), ["gs://b/in.csv", "/data/out"])
+        check_paths(engine(DATAFLOW), ["gs://b/in.csv", "/data/out"])
 
 
 def test_workers_are_not_told_whom_the_launcher_impersonates():
     flags = ["--impersonate_service_account=a@b", "--s3_region_name=eu", "--job_name=x"]
-    chosen = runners.storage_options(runners.parse_options(flags))
+    chosen = storage_options(parse_options(flags))
     assert chosen.keys() - {"gcp_oauth_scopes"} == {"s3_region_name"}
 
 
@@ -219,7 +221,7 @@ def test_a_job_that_someone_else_cancelled_is_a_failure():
 
 
 def staged(flags):
-    options = runners.parse_options([*DATAFLOW.split(), *flags])
+    options = parse_options([*DATAFLOW.split(), *flags])
     with runners.open_pipeline(options, None) as pipeline:
         runners.prepare(pipeline)
         runners.prepare(pipeline)

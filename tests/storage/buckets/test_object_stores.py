@@ -267,7 +267,7 @@ def test_missing_google_credentials_say_how_to_give_them(new_bucket):
 
 @pytest.mark.parametrize("kind", ["s3", "aws"])
 def test_beams_options_give_the_endpoint_and_keys(new_bucket, new_clients, monkeypatch, kind):
-    from beam_tfrecord.pipeline import runners
+    from beam_tfrecord.pipeline.options import parse_options, storage_options
 
     bucket = new_bucket("s3")
     path = bucket.put("file", b"x")
@@ -275,8 +275,8 @@ def test_beams_options_give_the_endpoint_and_keys(new_bucket, new_clients, monke
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     flags = [f"endpoint_url={bucket.proxy.url}", "access_key_id=a", "secret_access_key=b"]
-    options = runners.parse_options([f"--{kind}_{flag}" for flag in flags])
-    with storage.using(runners.storage_options(options)):
+    options = parse_options([f"--{kind}_{flag}" for flag in flags])
+    with storage.using(storage_options(options)):
         assert storage.read_bytes(path) == b"x"
 
 
