@@ -115,6 +115,7 @@ def peak_mb():
 def plan(content, files, suffix, shuffle):
     import_beam()
     from beam_tfrecord.pipeline import runners
+    from beam_tfrecord.pipeline.options import parse_options
     from beam_tfrecord.pipeline.convert import ConvertToTFRecord
     from beam_tfrecord.plan.planner import plan_conversion
     from beam_tfrecord.storage import objects
@@ -127,7 +128,7 @@ def plan(content, files, suffix, shuffle):
     )
     peak_mb()  # Forgets what it took to receive the file.
     before, start, cpu = peak_mb(), time.perf_counter(), time.process_time()
-    with runners.open_pipeline(runners.parse_options(DATAFLOW), None) as pipeline:
+    with runners.open_pipeline(parse_options(DATAFLOW), None) as pipeline:
         planned = plan_conversion(job)
         _ = pipeline | ConvertToTFRecord._planned(planned)
         graph = pipeline.run().job.proto_pipeline
