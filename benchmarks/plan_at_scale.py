@@ -115,8 +115,8 @@ def peak_mb():
 def plan(content, files, suffix, shuffle):
     import_beam()
     from beam_tfrecord.pipeline import runners
-    from beam_tfrecord.pipeline.options import parse_options
     from beam_tfrecord.pipeline.convert import ConvertToTFRecord
+    from beam_tfrecord.pipeline.options import parse_options
     from beam_tfrecord.plan.planner import plan_conversion
     from beam_tfrecord.storage import objects
 
