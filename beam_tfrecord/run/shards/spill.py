@@ -109,6 +109,7 @@ class SpillWriter(Generic[Rows]):
 
     def add(self, by_split: Mapping[str, Rows]) -> None:
         """The rows must not change afterwards."""
+        before = self._held_bytes
         for split, rows in by_split.items():
             count = self._buckets(split)
             if split not in self._first_slots:
@@ -118,7 +119,8 @@ class SpillWriter(Generic[Rows]):
             self._held.append(rows)
             self._held_slots.append(buckets + np.uint32(self._first_slots[split]))
             self._held_bytes += self._cargo.size(rows)
-        if self._held_bytes >= RUN_BYTES:
+        # A run is in memory twice, so it ends early if as much again would take it further over.
+        if self._held_bytes + (self._held_bytes - before) // 2 >= RUN_BYTES:
             self._write_run()
 
     def _write_run(self) -> None:
