@@ -1,4 +1,4 @@
-"""Has Arrow decode some leaves of some row groups, and works round what it gets wrong."""
+"""Decodes some leaves of some row groups, and works round what Arrow gets wrong."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from beam_tfrecord.inputs.parquet import footer
+from beam_tfrecord.inputs.parquet import footer, pages
 from beam_tfrecord.table import arrays, leaves
 from beam_tfrecord.table.leaves import Leaf
 
@@ -40,7 +40,7 @@ class DecodedRows(NamedTuple):
 
 
 def _is_small_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
-    """Whether text is best kept as a dictionary, which Arrow builds anew for each batch."""
+    """Whether text is kept as a dictionary. That bears on where batches end."""
     if chunk.physical_type != "BYTE_ARRAY" or not chunk.has_dictionary_page:
         return False
     dictionary_bytes = chunk.data_page_offset - chunk.dictionary_page_offset
@@ -85,7 +85,7 @@ def _checked_int96(
 
 
 class Decoder:
-    """Arrow's readers for the chosen leaves, by Parquet column, kept in step.
+    """The kernel's and Arrow's readers for the chosen leaves, by Parquet column, kept in step.
 
     Attributes:
         chunks: The leaves' chunks in the largest row group, which has `rows` rows.
@@ -118,23 +118,41 @@ class Decoder:
             for index, leaf in chosen.items()
             if leaf.declared and any(_may_have_nulls(group.column(index)) for group in found)
         ]
+        self._flat_types = (
+            pages.flat_types(file.metadata, self.chunks, self.rows) if len(groups) == 1 else {}
+        )
+        self._steps: list[int] = []
 
     def take(self, step: int) -> DecodedRows | None:
         """The next `step` rows, or those that are left; None at the end."""
-        for reader in self._readers:
-            reader.set_batch_size(step)
-        self._decoded = self._decoded or self._decode(step, self._threads)
-        return next((rows for rows in self._decoded if rows.size), None)
+        try:
+            return self._take(step)
+        except (pa.ArrowException, OSError, ValueError) as error:
+            if not self._flat_types or footer.is_of_the_machine(error):
+                raise
+        # Arrow alone goes the same way again, and either gets further or says what is wrong.
+        earlier, self._steps = self._steps[:-1], []
+        self._flat_types, self._decoded, self._readers = {}, None, []
+        for rows in earlier:
+            self._take(rows)
+        return self._take(step)
 
     def close(self) -> None:
         """Frees the readers' buffers, which would else wait for the garbage collector."""
         self._decoded, self._readers = iter(()), []
 
+    def _take(self, step: int) -> DecodedRows | None:
+        self._steps.append(step)
+        for reader in self._readers:
+            reader.set_batch_size(step)
+        self._decoded = self._decoded or self._decode(step, self._threads)
+        return next((rows for rows in self._decoded if rows.size), None)
+
     def _decode(self, step: int, threads: bool) -> Iterator[DecodedRows]:
         metadata = plain = self._file.metadata
         if self._loose:
             plain = footer.without_arrow_types(self._file.tail)
-        usual = sorted(set(self._chosen) - set(self._loose))
+        usual = sorted(set(self._chosen) - set(self._loose) - set(self._flat_types))
         parts = {
             "usual": (metadata, usual, "us"),
             "loose": (plain, self._loose, "us"),
@@ -143,8 +161,19 @@ class Decoder:
         streams = {
             name: self._stream(*part, step, threads) for name, part in parts.items() if part[1]
         }
+        if self._flat_types:
+            streams["flat"] = self._flat_stream()
         for batches in zip(*streams.values(), strict=True):
             yield self._join(**dict(zip(streams, batches, strict=True)))
+
+    def _flat_stream(self) -> Iterator[dict[int, pa.Array]]:
+        source, _, metadata, buffer_bytes = self._file
+        kept = set(self.dictionaries)
+        reader = pages.FlatReader(
+            source, metadata, self.chunks, self._flat_types, kept, buffer_bytes
+        )
+        while columns := reader.take(self._steps[-1]):
+            yield columns
 
     def _stream(
         self, metadata: pq.FileMetaData, indices: list[int], unit: str, step: int, threads: bool
@@ -166,7 +195,9 @@ class Decoder:
             yield dict(zip(indices, found, strict=True))
 
     def _join(self, **parts: dict[int, pa.Array]) -> DecodedRows:
-        found = parts.get("usual", {})
+        if len({len(next(iter(part.values()))) for part in parts.values()}) > 1:
+            raise ValueError("its columns differ in length")
+        found = parts.get("usual", {}) | parts.get("flat", {})
         for index, lists in parts.get("loose", {}).items():
             (found[index],) = leaves.of_array(lists.cast(self._chosen[index].declared))
         out_of_range: dict[int, str] = {}

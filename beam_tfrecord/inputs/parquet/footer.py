@@ -31,13 +31,18 @@ class Schema(NamedTuple):
     notes: tuple[str, ...]
 
 
+def is_of_the_machine(error: Exception) -> bool:
+    """Whether memory or the storage has failed, and not the file."""
+    return isinstance(error, MemoryError) or bool(getattr(error, "errno", None))
+
+
 @contextlib.contextmanager
 def explained(path: str) -> Iterator[None]:
     """Turns Arrow's complaints about a file into ours. Failures of the storage pass."""
     try:
         yield
     except (pa.ArrowException, OSError, ValueError) as error:
-        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+        if is_of_the_machine(error):
             raise
         reason = " ".join(str(error).split())[:300]
         raise DataError(f"{storage.display(path)}: cannot be read as Parquet: {reason}") from None
