@@ -1,4 +1,4 @@
-/* Finds and checks the records of CSV text. Dividing them into cells is left to Arrow. */
+/* Finds and checks the records of CSV text. csv_split.h divides them into cells. */
 #ifndef CSV_SCAN_H
 #define CSV_SCAN_H
 
@@ -47,7 +47,7 @@ size_t csv_scan(CsvText text, bool final, const CsvRules *rules, CsvRecord *reco
 
 bool csv_is_utf8(CsvText text);
 
-/* Copies well-formed rows into the form that Arrow reads: with no padding around cells, and with
+/* Copies well-formed rows into the form that is split: with no padding around cells, and with
  * each escape that stands for itself doubled. `out` has twice the room. Returns the bytes used. */
 size_t csv_tidy(CsvText text, const CsvSyntax *syntax, uint8_t *out);
 

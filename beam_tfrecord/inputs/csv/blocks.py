@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
+import pyarrow as pa
 
 from beam_tfrecord import storage
 from beam_tfrecord.inputs.csv import encoding, faults, streams, twin
@@ -19,7 +20,7 @@ _GUESS_RECORDS = 50
 class Block(NamedTuple):
     """Whole records, and the line of the segment at which they start.
 
-    `text` runs on past them, to the end of the file if `final`, and is good until the next block.
+    `text` runs on past them, to the end of the file if `final`.
     """
 
     text: memoryview
@@ -135,15 +136,14 @@ class BlockWalk:
 
     def _blocks(self, stream: streams.Stream) -> Iterator[Block]:
         end, limit_bytes = self._segment.end, self._segment.max_record_size
-        buffer = text = memoryview(b"")
+        text = memoryview(b"")
         final = stuck = False
         while end is None or self.position < end:
             wanted = self._wanted_bytes(len(text) if stuck else 0)
             if not final and len(text) < wanted:
-                if len(buffer) < wanted:
-                    buffer = np.empty(wanted, np.uint8).data
+                buffer = memoryview(pa.allocate_buffer(wanted)).cast("B")
                 buffer[: len(text)] = text
-                text = buffer[: len(text) + streams.fill(stream, buffer[len(text) : wanted])]
+                text = buffer[: len(text) + streams.fill(stream, buffer[len(text) :])]
                 final = len(text) < wanted
             if not text:
                 return

@@ -1,17 +1,19 @@
 """Reads a segment of a CSV file as batches of text columns."""
 
+import contextlib
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from beam_tfrecord.codec import backend
+from beam_tfrecord.codec.exported import columns_of
 from beam_tfrecord.errors import BadRow, Hint, Note, show
+from beam_tfrecord.inputs.ahead import ahead
 from beam_tfrecord.inputs.csv import blocks, encoding, faults, twin
 from beam_tfrecord.inputs.csv.blocks import Block
 from beam_tfrecord.inputs.csv.dialect import Dialect
@@ -64,17 +66,6 @@ def _readable(records: pa.Array, codec: str) -> pa.Array:
     return arrays.from_bytes([text.encode() for text in decoded])
 
 
-def _for_arrow(rows: memoryview) -> pa.Buffer:
-    """A copy that Arrow's threads can let go of without the GIL.
-
-    It starts with a blank line, or Arrow would drop a byte order mark from the first row alone.
-    """
-    buffer = pa.allocate_buffer(len(rows) + 1)
-    view = np.frombuffer(buffer, np.uint8)
-    view[0], view[1:] = ord("\n"), np.frombuffer(rows, np.uint8)
-    return buffer
-
-
 @dataclass(frozen=True)
 class CsvReport(SegmentReport):
     """What the reading of a segment met.
@@ -108,6 +99,8 @@ class CsvReader:
         self._dialect = dialect
         self._codec = blocks.codec_of(dialect)
         self._columns = [name for name in dialect.names if name in wanted]
+        self._places = tuple(place for place, name in enumerate(dialect.names) if name in wanted)
+        self._schema = pa.schema([("", pa.string())] * len(self._places))
         self._walk = blocks.BlockWalk(segment, dialect, batch_bytes)
         self._counts: Counter[str] = Counter()
         self._notes: tuple[tuple[int, str], ...] = ()
@@ -127,20 +120,22 @@ class CsvReader:
         )
 
     def __iter__(self) -> Iterator[Batch]:
-        for block, kinds, rows in self._checked_blocks():
-            lines = block.records.lines[:-1][kinds <= twin.DOUBLED] + np.int64(block.line)
-            unparsed = self._unparsed(block, kinds)
-            if len(lines) or unparsed:
-                yield Batch(
-                    columns=self._parse(rows, len(lines)),
-                    rows=len(lines),
-                    path=self._segment.path,
-                    lines=lines.copy,
-                    untyped=frozenset(self._columns),
-                    delimiter=self._dialect.syntax.delimiter,
-                    unparsed=unparsed,
-                    done=block.done,
-                )
+        checked = ahead(self._checked_blocks()) if self._threads else self._checked_blocks()
+        with contextlib.closing(checked):
+            for block, kinds, rows in checked:
+                lines = block.records.lines[:-1][kinds <= twin.DOUBLED] + np.int64(block.line)
+                unparsed = self._unparsed(block, kinds)
+                if len(lines) or unparsed:
+                    yield Batch(
+                        columns=self._parse(rows, len(lines)),
+                        rows=len(lines),
+                        path=self._segment.path,
+                        lines=lines.copy,
+                        untyped=frozenset(self._columns),
+                        delimiter=self._dialect.syntax.delimiter,
+                        unparsed=unparsed,
+                        done=block.done,
+                    )
 
     def survey(self) -> CsvReport:
         """The report that reading would give, at a fraction of the cost."""
@@ -148,7 +143,7 @@ class CsvReader:
             pass
         return self.report()
 
-    def _checked_blocks(self) -> Iterator[tuple[Block, Numbers, memoryview]]:
+    def _checked_blocks(self) -> Generator[tuple[Block, Numbers, memoryview], None, None]:
         """Each block, the kinds of its records, and its rows as UTF-8."""
         for block in self._walk:
             kinds = block.records.kinds
@@ -218,29 +213,9 @@ class CsvReader:
     def _parse(self, rows: memoryview, count: int) -> dict[str, pa.Array]:
         if not self._columns or not count:
             return dict.fromkeys(self._columns, pa.nulls(0, pa.string()))
-        syntax = self._dialect.syntax
-        text = _for_arrow(tidy(rows, syntax))
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(text),
-            pyarrow.csv.ReadOptions(
-                use_threads=self._threads,
-                block_size=len(text) + 1,
-                column_names=self._dialect.names,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=syntax.delimiter,
-                quote_char=syntax.quote or False,
-                escape_char=syntax.escape if syntax.codes[2] >= 0 else False,
-                newlines_in_values=True,
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                default_column_type=pa.string(),
-                null_values=["", *self._dialect.null_values],
-                strings_can_be_null=True,
-                include_columns=self._columns,
-            ),
+        syntax, width = self._dialect.syntax, len(self._dialect.names)
+        nulls = tuple(value.encode() for value in self._dialect.null_values)
+        batch = backend.pick(twin).csv_split(
+            tidy(rows, syntax), count, syntax.codes, width, self._places, nulls
         )
-        assert table.num_rows == count, "the scanner and Arrow disagree on the rows"
-        (batch,) = table.combine_chunks().to_batches()
-        return dict(zip(self._columns, batch.columns, strict=True))
+        return dict(zip(self._columns, columns_of(batch, self._schema), strict=True))

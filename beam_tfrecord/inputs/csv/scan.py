@@ -86,7 +86,7 @@ def scan(
 
 
 def tidy(rows: memoryview, syntax: Syntax) -> memoryview:
-    """Well-formed rows as Arrow must get them."""
+    """Well-formed rows as `csv_split` must get them."""
     if not syntax.trim and not syntax.escape:
         return rows
     out = np.empty(2 * len(rows), np.uint8)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
+import pyarrow as pa
 
 # The kinds of record. Rows come first, then what is skipped, then faults.
 PLAIN = 0
@@ -146,7 +147,7 @@ def csv_is_utf8(data: memoryview) -> bool:
 
 
 def csv_tidy(data: memoryview, codes: Codes, out: npt.NDArray[np.uint8]) -> int:
-    """Copies well-formed rows to `out` in the form that Arrow reads, and returns their size.
+    """Copies well-formed rows to `out` in the form for `csv_split`, and returns their size.
 
     Padding around cells is dropped, and each escape that stands for itself is doubled.
     """
@@ -162,3 +163,44 @@ def csv_tidy(data: memoryview, codes: Codes, out: npt.NDArray[np.uint8]) -> int:
     tidied = b"".join(parts)
     out[: len(tidied)] = np.frombuffer(tidied, np.uint8)
     return len(tidied)
+
+
+def csv_split(
+    data: memoryview,
+    rows: int,
+    codes: Codes,
+    width: int,
+    places: tuple[int, ...],
+    null_values: tuple[bytes, ...],
+) -> pa.RecordBatch:
+    """The cells at `places` of tidy rows, as text; null where empty or one of `null_values`.
+
+    The kernel gives a capsule, for `codec.exported`.
+    """
+    import pyarrow.csv
+
+    # After a blank line, or Arrow would drop a byte order mark from the first row alone. In Arrow's
+    # memory, which its threads can let go of without the GIL.
+    text = pa.allocate_buffer(len(data) + 1)
+    view = np.frombuffer(text, np.uint8)
+    view[0], view[1:] = ord("\n"), np.frombuffer(data, np.uint8)
+    delimiter, quote, escape = (code >= 0 and chr(code) for code in codes[:3])
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(text),
+        pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=len(text) + 1, column_names=list(map(str, range(width)))
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter, quote_char=quote, escape_char=escape, newlines_in_values=True
+        ),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            default_column_type=pa.string(),
+            null_values=["", *(value.decode() for value in null_values)],
+            strings_can_be_null=True,
+            include_columns=list(map(str, places)),
+        ),
+    )
+    if table.num_rows != rows:
+        raise ValueError("the text has other rows or cells")
+    return table.combine_chunks().to_batches()[0]
