@@ -169,7 +169,6 @@ class InputFormat(abc.ABC):
         guesses: Whether a cut or a detail can prove wrong, so that `reconcile` revises segments.
         parse_effort: The work of reading a byte of weight, in bytes of records written; 0 if
             writing always outweighs it.
-        uses_threads: Whether `read` uses spare cores. If not, it runs a batch ahead on a thread.
     """
 
     title: ClassVar[str]
@@ -179,7 +178,6 @@ class InputFormat(abc.ABC):
     place: ClassVar[str] = "row"
     guesses: ClassVar[bool] = False
     parse_effort: ClassVar[int] = 0
-    uses_threads: ClassVar[bool] = False
 
     @abc.abstractmethod
     def probe(self, file: SourceFile, stream: BinaryIO, head: bytes, job: Probing) -> SourceFile:
@@ -189,7 +187,10 @@ class InputFormat(abc.ABC):
     def read(
         self, segment: Segment, columns: Sequence[str], batch_bytes: int, threads: bool
     ) -> Iterable[Batch]:
-        """Those of `columns` that the file has. `threads` says that cores are to spare."""
+        """Those of `columns` that the file has.
+
+        `threads` says that cores are to spare; the batches are then asked for on a thread.
+        """
 
     def claims(self, head: bytes) -> bool:
         """Whether a file that starts so is of this format, whatever its name."""

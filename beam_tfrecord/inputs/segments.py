@@ -10,7 +10,6 @@ import pyarrow as pa
 from beam_tfrecord import storage
 from beam_tfrecord.errors import DataError
 from beam_tfrecord.inputs.protocol import HEAD_BYTES, Segment, SegmentReport, SourceFile
-from beam_tfrecord.storage.scope import ThreadPool
 from beam_tfrecord.table.batch import Batch
 
 
@@ -58,41 +57,30 @@ class SegmentReader:
         self._segment, self._has_ended = segment, False
         self._reader = segment.format.read(segment, columns, batch_bytes, threads)
         self._batches = self._read({k: value for k, value in segment.folders if k in columns})
-        is_ahead = threads and not segment.format.uses_threads
-        self._thread = ThreadPool(1) if is_ahead else None
 
     def __iter__(self) -> Iterator[Batch]:
-        return _one_ahead(self._thread, self._batches) if self._thread else self._batches
+        return self._batches
 
     def close(self) -> None:
-        if self._thread:
-            self._thread.shutdown()
         self._batches.close()
-        if isinstance(self._reader, Generator):
-            self._reader.close()
 
     @property
     def report(self) -> SegmentReport:
         return self._segment.format.report(self._reader, self._has_ended)
 
     def _read(self, folders: dict[str, str | None]) -> Generator[Batch, None, None]:
+        batches = iter(self._reader)
         try:
-            for batch in self._reader:
+            for batch in batches:
                 yield _with_folders(batch, folders) if folders else batch
         except (DataError, FileNotFoundError):
             _check_unchanged(self._segment)
             raise
+        finally:
+            if isinstance(batches, Generator):
+                batches.close()
         self._has_ended = True
         _check_unchanged(self._segment)
-
-
-def _one_ahead(thread: ThreadPool, batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Reads the next batch on a thread while the caller works on this one."""
-    coming = thread.submit(next, batches, None)
-    while batch := coming.result():
-        coming = thread.submit(next, batches, None)
-        yield batch
-    thread.shutdown()
 
 
 def sample(file: SourceFile, columns: Sequence[str], size_bytes: int) -> tuple[Batch, float] | None:

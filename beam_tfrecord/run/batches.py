@@ -1,6 +1,11 @@
 """The way of a batch: `convert_batch` calls each stage in turn, and no stage calls the next."""
 
+import contextlib
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import pyarrow as pa
 
 from beam_tfrecord.codec.encode import frame
 from beam_tfrecord.features import sequences
@@ -11,6 +16,8 @@ from beam_tfrecord.features.records import RowRecords, encode_rows, held_to
 from beam_tfrecord.features.splits import assign
 from beam_tfrecord.plan.model import RECORD, Recipe
 from beam_tfrecord.run.sinks import Converted, RowSink
+from beam_tfrecord.storage import bulk
+from beam_tfrecord.storage.scope import ThreadPool
 from beam_tfrecord.table.batch import Batch
 from beam_tfrecord.table.evidence import Types
 
@@ -56,3 +63,38 @@ def _encode(recipe: Recipe, built: Built, sink: RowSink) -> RowRecords | None:
     if recipe.writes and recipe.fitted is not None:
         return encode_rows(recipe.job, built, sink.allocate)
     return None
+
+
+class SinkBehind(RowSink):
+    """Has `sink` take each batch on a spare core, while the caller makes the next.
+
+    It must come after `sink` on `files`, which then close only when the thread is done.
+    """
+
+    def __init__(self, sink: RowSink, files: contextlib.ExitStack) -> None:
+        self._sink = sink
+        self._thread = files.enter_context(ThreadPool(1))
+        self._adding: Future[None] | None = None
+        files.push(self._leave)
+
+    def _wait(self) -> None:
+        adding, self._adding = self._adding, None
+        if adding:
+            adding.result()
+
+    def _leave(self, failure: type[BaseException] | None, *_: object) -> None:
+        """An error of the sink is of an earlier batch than any other, so it is the one to tell."""
+        if failure is None or issubclass(failure, Exception):
+            self._wait()
+
+    def add(self, converted: Converted, share: float) -> None:
+        self._wait()
+        self._adding = self._thread.submit(self._sink.add, converted, share)
+
+    def allocate(self, size: int) -> pa.Buffer:
+        is_busy = self._adding and not self._adding.done()  # Then its place is not known yet.
+        return bulk.allocate(size) if is_busy else self._sink.allocate(size)
+
+    def finish(self) -> dict[str, Any]:
+        self._wait()
+        return self._sink.finish()

@@ -3,25 +3,25 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Generator, Hashable, Mapping
 
 from beam_tfrecord.features.fits.draft import Finisher, NeedsCells
 from beam_tfrecord.features.portions import portions
 from beam_tfrecord.features.records import encode_rows
 from beam_tfrecord.inputs import segments
+from beam_tfrecord.inputs.ahead import ahead
 from beam_tfrecord.inputs.protocol import SegmentReport
 from beam_tfrecord.inputs.segments import SegmentReader
 from beam_tfrecord.plan.model import Recipe, Unit
 from beam_tfrecord.run import drafts, limit
-from beam_tfrecord.run.batches import convert_batch
+from beam_tfrecord.run.batches import SinkBehind, convert_batch
 from beam_tfrecord.run.context import RunContext
-from beam_tfrecord.run.joining import joined
+from beam_tfrecord.run.joining import Read, joined
 from beam_tfrecord.run.model import Receipt
 from beam_tfrecord.run.progress import Progress
 from beam_tfrecord.run.rejects import Rejects
-from beam_tfrecord.run.sinks import Converted, sink_for
+from beam_tfrecord.run.sinks import Converted, RowSink, sink_for
 from beam_tfrecord.storage import staged
-from beam_tfrecord.table.batch import Batch
 
 
 class UnitReader:
@@ -38,7 +38,16 @@ class UnitReader:
         self.reports: list[SegmentReport | None] = [None] * len(unit.segments)
         self.most_rows = unit.most_good_rows
 
-    def batches(self) -> Iterator[tuple[int, Batch, float]]:
+    def batches(self, joins: bool = False) -> Generator[Read, None, None]:
+        """Closing it ends the reading, and completes `reports`."""
+        batches = self._joined() if joins else self._read()
+        return ahead(batches) if self._spare_cores else batches
+
+    def _joined(self) -> Generator[Read, None, None]:
+        with contextlib.closing(self._read()) as batches:
+            yield from joined(self._recipe.spec, batches)
+
+    def _read(self) -> Generator[Read, None, None]:
         recipe, before, whole = self._recipe, 0, max(self._unit.weight, 1)
         for number, segment in enumerate(self._unit.segments):
             reading = SegmentReader(
@@ -108,6 +117,11 @@ class _Lookout:
         return self._recipe.writes and limit.is_lost(job, self._most_in_all, standings, self._index)
 
 
+def _open_sink(ctx: RunContext, recipe: Recipe, unit: Unit, files: contextlib.ExitStack) -> RowSink:
+    sink = sink_for(recipe)(recipe, unit, ctx.staging, files)
+    return SinkBehind(sink, files) if ctx.spare_cores else sink
+
+
 def read_unit(
     ctx: RunContext, recipe: Recipe, unit: Unit, key: str, most_good_rows: int
 ) -> Receipt:
@@ -116,7 +130,7 @@ def read_unit(
     reader, folder = UnitReader(recipe, unit, ctx.spare_cores), ctx.staging
     progress, rows, done = ctx.progress, 0, 0.0
     with contextlib.ExitStack() as files:
-        sink = sink_for(recipe)(recipe, unit, folder, files)
+        sink = _open_sink(ctx, recipe, unit, files)
         rejects = Rejects(lambda: files.enter_context(staged.create(folder, "rejects")))
         found = _Findings(recipe, unit, rejects)
         lookout = _Lookout(recipe, unit, progress, most_good_rows)
@@ -126,8 +140,8 @@ def read_unit(
             return is_hopeless or lookout.is_lost()
 
         whole = not is_futile()
-        with contextlib.closing(reader.batches()) as batches:  # type: ignore[type-var]
-            for segment, batch, share in joined(recipe.spec, batches) if whole else ():
+        with contextlib.closing(reader.batches(joins=True)) as batches:
+            for segment, batch, share in batches if whole else ():
                 if is_futile():
                     whole = False
                     break
@@ -171,7 +185,7 @@ def write_drafts(ctx: RunContext, recipe: Recipe, unit: Unit, first: Receipt) ->
     done, rows = 0.0, 0
     try:
         with contextlib.ExitStack() as files:
-            sink = sink_for(recipe)(recipe, unit, ctx.staging, files)
+            sink = _open_sink(ctx, recipe, unit, files)
             for draft, batch, masks, share in map(drafts.from_bytes, staged.parts(first.drafts)):
                 built, records = finisher.finish(draft, batch), None
                 if not recipe.job.group:

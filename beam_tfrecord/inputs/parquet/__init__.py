@@ -19,7 +19,6 @@ class ParquetFormat(InputFormat):
     title = "Parquet"
     suffixes = ("parquet", "parq", "pq")
     is_read_unasked = True
-    uses_threads = True
 
     def claims(self, head: bytes) -> bool:
         return _START.match(head) is not None
