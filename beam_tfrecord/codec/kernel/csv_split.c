@@ -1,4 +1,4 @@
-/* Rows go in tiles that stay in the cache: first the edges of all cells, then a column at a time. */
+/* Rows go in tiles that stay in the cache: first the edges of all cells, then column by column. */
 #include "csv_split.h"
 
 #include <stdlib.h>

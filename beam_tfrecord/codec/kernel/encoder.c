@@ -11,7 +11,7 @@
 #endif
 
 /* Measured on 40 and on 785 columns: with fewer rows, starting each column dominates. */
-enum { TILE_BYTES = 256 << 10, MIN_TILE_ROWS = 96, MAX_TILE_ROWS = 384 };
+enum { TILE_BYTES = 128 << 10, MIN_TILE_ROWS = 96, MAX_TILE_ROWS = 384 };
 
 /* What a short entry has beside its key and its value: five tags, each with a one-byte length. */
 enum { SHORT_OVERHEAD_BYTES = 10 };
@@ -19,11 +19,6 @@ enum { SHORT_OVERHEAD_BYTES = 10 };
 typedef struct {
   int64_t start, end;
 } Range;
-
-/* Where a record goes on, and up to where it may be scribbled on. */
-typedef struct {
-  uint8_t *at, *end;
-} Cursor;
 
 static inline bool is_valid(const Level *level, int64_t slot) {
   slot += level->first;
@@ -195,62 +190,98 @@ static uint8_t *put_entry(uint8_t *to, const Column *column, int64_t row) {
 }
 
 /* Scalars. Nearly all make a short entry, in which every length is one byte. Those are written
- * with no branch on the data: in whole words, which may spill into the part of the record that
- * comes later, and also for a null, which then does not move the cursor. */
+ * with no branch on the data, in whole words. These may spill up to CHUNK_BYTES past the entry,
+ * into what is written later: the rest of the record, its CRC and the next record's header. */
 
 /* The loops over scalars are compiled once for each of these. */
-typedef enum { INTS, FLOATS, TEXTS, LARGE_TEXTS, WORDS, OTHER } Layout;
+typedef enum { SMALL_INTS, INTS, FLOATS, TEXTS, LARGE_TEXTS, WORDS, OTHER } Layout;
 
 static Layout layout_of(const Column *column) {
-  if (column->depth) return OTHER;
-  if (column->kind != KIND_BYTES) return column->kind == KIND_INT64 ? INTS : FLOATS;
+  if (column->depth || column->key_bytes + SHORT_OVERHEAD_BYTES > SHORT_ENTRY_BYTES) return OTHER;
+  if (column->kind == KIND_INT64) return column->is_small ? SMALL_INTS : INTS;
+  if (column->kind == KIND_FLOAT) return FLOATS;
   if (!column->indices) return column->values.offset_bytes == 4 ? TEXTS : LARGE_TEXTS;
   return column->words.offset_bytes == 4 && !column->words.validity ? WORDS : OTHER;
 }
 
-/* What those loops read. As a local it stays in registers, whatever bytes are stored. */
+/* Some rows of a column, from 0. As a local it stays in registers, whatever bytes are stored. */
 typedef struct {
-  Level values;
   const uint8_t *data;
-  const int32_t *indices, *word_offsets;
+  const void *offsets;
+  const int32_t *indices;
+  const int8_t *masks; /* All ones if there is a value, else zero. */
 } Scalars;
 
 typedef struct {
-  int64_t mask; /* All ones if there is a value, else zero. */
   const uint8_t *from;
   int64_t bytes; /* On the wire. */
 } Scalar;
 
-SPECIALIZED Scalars scalars_of(const Column *column, Layout layout) {
-  const int32_t *words = column->words.offsets;
-  return (Scalars){column->values, column->data, column->indices,
-                   layout == WORDS ? words + column->words.first : NULL};
+/* Returns the masks of at most MAX_TILE_ROWS rows, which lie in `room`, of MASK_BYTES. */
+enum { MASK_BYTES = MAX_TILE_ROWS + 16 };
+static const int8_t *masks_of(const Level *level, Range rows, int8_t *room) {
+  if (!level->validity) return memset(room, -1, (size_t)(rows.end - rows.start));
+  const int64_t first = level->first + rows.start, end = level->first + rows.end;
+  uint8_t *to = (uint8_t *)room;
+  for (int64_t byte = first >> 3; 8 * byte < end; byte++, to += 8) {
+    const uint64_t each = 0x0101010101010101;
+    const uint64_t bits = level->validity[byte] * each & 0x8040201008040201;
+    store64(to, ((bits + 0x7F * each) >> 7 & each) * 0xFF);
+  }
+  return room + (first & 7);
 }
 
-SPECIALIZED Scalar scalar_at(const Scalars *in, Layout layout, int64_t row) {
-  const int64_t mask = -(int64_t)is_valid(&in->values, row), slot = in->values.first + row;
-  if (layout == FLOATS) return (Scalar){mask, in->data + 4 * slot, 4};
-  if (layout == INTS) {
-    return (Scalar){mask, in->data + 8 * slot, varint_bytes(load64(in->data + 8 * slot))};
+SPECIALIZED Scalars scalars_of(const Column *column, Layout layout, Range rows, int8_t *room) {
+  const int64_t first = column->values.first + rows.start;
+  Scalars in = {column->data, .masks = masks_of(&column->values, rows, room)};
+  if (layout == WORDS) {
+    in.offsets = (const int32_t *)column->words.offsets + column->words.first;
+    in.indices = column->indices + first;
+  } else if (layout == TEXTS || layout == LARGE_TEXTS) {
+    in.offsets = (const uint8_t *)column->values.offsets + first * column->values.offset_bytes;
+  } else {
+    in.data += first * (layout == FLOATS ? 4 : 8);
+  }
+  return in;
+}
+
+SPECIALIZED Scalar scalar_at(const Scalars *in, Layout layout, int64_t i) {
+  if (layout == FLOATS) return (Scalar){in->data + 4 * i, 4};
+  if (layout == SMALL_INTS || layout == INTS) {
+    const uint64_t value = load64(in->data + 8 * i);
+    const int64_t bytes = layout == INTS ? varint_bytes(value) : (int64_t)((value + 0x7F80) >> 14);
+    return (Scalar){in->data + 8 * i, bytes};
   }
   if (layout == LARGE_TEXTS) {
-    const int64_t *ends = (const int64_t *)in->values.offsets + slot;
-    return (Scalar){mask, in->data + ends[0], ends[1] - ends[0]};
+    const int64_t *ends = (const int64_t *)in->offsets + i;
+    return (Scalar){in->data + ends[0], ends[1] - ends[0]};
   }
-  const int32_t *ends = layout == WORDS ? in->word_offsets + (in->indices[slot] & mask)
-                                        : (const int32_t *)in->values.offsets + slot;
-  return (Scalar){mask, in->data + ends[0], ends[1] - ends[0]};
+  const int32_t *ends = in->offsets;
+  ends += layout == WORDS ? in->indices[i] & in->masks[i] : i;
+  return (Scalar){in->data + ends[0], ends[1] - ends[0]};
 }
 
-SPECIALIZED bool measure_scalars(const Column *column, Layout layout, int64_t rows,
-                                 int64_t *sizes) {
-  const Scalars in = scalars_of(column, layout);
-  const int64_t overhead = column->key_bytes + SHORT_OVERHEAD_BYTES;
-  for (int64_t row = 0; row < rows; row++) {
-    Scalar scalar = scalar_at(&in, layout, row);
-    int64_t bytes = overhead + scalar.bytes;
-    if (RARELY(bytes > SHORT_ENTRY_BYTES)) bytes = measure_entry(column, row);
-    sizes[row] += bytes & scalar.mask;
+/* False for an index outside the dictionary. */
+SPECIALIZED bool measure_scalars(const Column *column, Layout layout, Range rows,
+                                 int64_t *restrict sizes) {
+  int8_t room[MASK_BYTES];
+  const Scalars in = scalars_of(column, layout, rows, room);
+  const int64_t count = rows.end - rows.start, overhead = column->key_bytes + SHORT_OVERHEAD_BYTES;
+  const uint32_t words = column->word_count < INT32_MAX ? (uint32_t)column->word_count : INT32_MAX;
+  uint32_t stray = 0;
+  for (int64_t i = 0; layout == WORDS && i < count; i++) {
+    stray |= (uint32_t)(in.indices[i] & in.masks[i]) >= words;
+  }
+  if (stray) return false;
+  int64_t bits = 0;
+  for (int64_t i = 0; i < count; i++) {
+    const int64_t bytes = (overhead + scalar_at(&in, layout, i).bytes) & in.masks[i];
+    sizes[i] += bytes;
+    bits |= bytes;
+  }
+  for (int64_t i = 0; bits > SHORT_ENTRY_BYTES && i < count; i++) {
+    const int64_t bytes = (overhead + scalar_at(&in, layout, i).bytes) & in.masks[i];
+    if (bytes > SHORT_ENTRY_BYTES) sizes[i] += measure_entry(column, rows.start + i) - bytes;
   }
   return true;
 }
@@ -258,6 +289,9 @@ SPECIALIZED bool measure_scalars(const Column *column, Layout layout, int64_t ro
 SPECIALIZED void put_scalar(uint8_t *to, Layout layout, Scalar scalar, const uint8_t *data_end) {
   if (layout == FLOATS) {
     memcpy(to, scalar.from, 4);
+  } else if (layout == SMALL_INTS) {
+    const uint32_t value = load32(scalar.from);
+    store32(to, value + (value & 0x3F80) + 0x80 * ((uint32_t)scalar.bytes - 1));
   } else if (layout == INTS) {
     put_spilling_varint(to, load64(scalar.from), scalar.bytes);
   } else if (RARELY(scalar.bytes > CHUNK_BYTES || data_end - scalar.from < CHUNK_BYTES)) {
@@ -267,28 +301,30 @@ SPECIALIZED void put_scalar(uint8_t *to, Layout layout, Scalar scalar, const uin
   }
 }
 
-SPECIALIZED void put_scalars(const Column *column, Layout layout, Range rows, Cursor *cursor) {
-  const Scalars in = scalars_of(column, layout);
+SPECIALIZED void put_scalars(const Column *column, Layout layout, bool has_nulls, Range rows,
+                             uint8_t **cursors) {
+  int8_t room[MASK_BYTES];
+  uint8_t nowhere[SHORT_ENTRY_BYTES + CHUNK_BYTES], head[CHUNK_BYTES];
+  const Scalars in = scalars_of(column, layout, rows, room);
   const uint8_t *data_end = column->data + column->data_bytes;
-  const int64_t head_bytes = 4 + column->key_bytes;
+  const int64_t count = rows.end - rows.start, head_bytes = 4 + column->key_bytes;
   const Kind kind = column->kind;
-  for (int64_t row = rows.start; layout == WORDS && row < rows.end; row++) {
-    prefetch(scalar_at(&in, layout, row).from, 0);
-  }
-  for (int64_t row = rows.start; row < rows.end; row++, cursor++) {
-    uint8_t *to = cursor->at;
-    Scalar scalar = scalar_at(&in, layout, row);
-    int64_t total = head_bytes + 6 + scalar.bytes;
-    if (RARELY(total > SHORT_ENTRY_BYTES || total + CHUNK_BYTES > cursor->end - to)) {
-      cursor->at = put_entry(to, column, row);
+  memcpy(head, column->head, CHUNK_BYTES);
+  for (int64_t i = 0; i < count; i++) {
+    const Scalar scalar = scalar_at(&in, layout, i);
+    const int64_t total = head_bytes + 6 + scalar.bytes, mask = has_nulls ? in.masks[i] : -1;
+    uint8_t *at = cursors[i];
+    if (RARELY(total > SHORT_ENTRY_BYTES)) {
+      cursors[i] = put_entry(at, column, rows.start + i);
       continue;
     }
-    cursor->at = to + (total & scalar.mask);
-    prefetch(to, 128);
-    memcpy(to, column->head, CHUNK_BYTES);
-    if (RARELY(head_bytes > CHUNK_BYTES)) {
-      memcpy(to + CHUNK_BYTES, column->head + CHUNK_BYTES, CHUNK_BYTES);
-      if (head_bytes > 2 * CHUNK_BYTES) memcpy(to, column->head, (size_t)head_bytes);
+    cursors[i] = at + (total & mask);
+    prefetch(at, 128);
+    const uintptr_t away = (uintptr_t)nowhere; /* A choice of pointers could become a branch. */
+    uint8_t *to = (uint8_t *)(away + (((uintptr_t)at - away) & (uintptr_t)mask));
+    memcpy(to, head, CHUNK_BYTES);
+    for (int64_t done = CHUNK_BYTES; RARELY(done < head_bytes); done += CHUNK_BYTES) {
+      memcpy(to + done, column->head + done, CHUNK_BYTES);
     }
     to[1] = (uint8_t)(total - 2);
     store64(to + head_bytes, single_value_head(kind, (uint64_t)scalar.bytes));
@@ -298,12 +334,17 @@ SPECIALIZED void put_scalars(const Column *column, Layout layout, Range rows, Cu
 
 /* Features */
 
-static bool measure_feature(Column *column, int64_t rows, int64_t *sizes) {
-  if (column->kind == KIND_NONE) return true;
-  if (column->key_bytes + SHORT_OVERHEAD_BYTES <= SHORT_ENTRY_BYTES) {
-    open_entry(column->head, column, 0);
+static bool has_stray_index(const Column *column, Range rows) {
+  bool stray = false;
+  for (int64_t row = rows.start; column->indices && row < rows.end; row++) {
+    stray |= (uint64_t)index_at(column, row) >= (uint64_t)column->word_count;
   }
+  return stray;
+}
+
+static bool measure_rows(const Column *column, Range rows, int64_t *sizes) {
   switch (layout_of(column)) {
+    case SMALL_INTS: return measure_scalars(column, SMALL_INTS, rows, sizes);
     case INTS: return measure_scalars(column, INTS, rows, sizes);
     case FLOATS: return measure_scalars(column, FLOATS, rows, sizes);
     case TEXTS: return measure_scalars(column, TEXTS, rows, sizes);
@@ -311,26 +352,51 @@ static bool measure_feature(Column *column, int64_t rows, int64_t *sizes) {
     case WORDS: return measure_scalars(column, WORDS, rows, sizes);
     case OTHER: break;
   }
-  for (int64_t row = 0; row < rows; row++) {
+  if (has_stray_index(column, rows)) return false;
+  for (int64_t row = rows.start; row < rows.end; row++) {
     int64_t bytes = measure_entry(column, row);
     if (bytes < 0) return false;
-    sizes[row] += bytes;
+    *sizes++ += bytes;
   }
   return true;
 }
 
-static void put_features(const Column *column, Range rows, Cursor *cursor) {
+static bool measure_feature(Column *column, int64_t rows, int64_t *sizes) {
+  if (column->kind == KIND_NONE) return true;
+  if (layout_of(column) != OTHER) open_entry(column->head, column, 0);
+  if (layout_of(column) == INTS) {
+    uint64_t bits = 0;
+    for (int64_t row = 0; row < rows; row++) bits |= int_at(column, row);
+    column->is_small = bits < 1 << 14;
+  }
+  for (int64_t row = 0; row < rows; row += MAX_TILE_ROWS) {
+    const Range tile = {row, row + MAX_TILE_ROWS < rows ? row + MAX_TILE_ROWS : rows};
+    if (!measure_rows(column, tile, sizes + row)) return false;
+  }
+  return true;
+}
+
+SPECIALIZED void put_column(const Column *column, Layout layout, Range rows, uint8_t **cursors) {
+  if (column->values.validity) {
+    put_scalars(column, layout, true, rows, cursors);
+  } else {
+    put_scalars(column, layout, false, rows, cursors);
+  }
+}
+
+static void put_features(const Column *column, Range rows, bool may_spill, uint8_t **cursors) {
   if (column->kind == KIND_NONE) return;
-  switch (layout_of(column)) {
-    case INTS: put_scalars(column, INTS, rows, cursor); return;
-    case FLOATS: put_scalars(column, FLOATS, rows, cursor); return;
-    case TEXTS: put_scalars(column, TEXTS, rows, cursor); return;
-    case LARGE_TEXTS: put_scalars(column, LARGE_TEXTS, rows, cursor); return;
-    case WORDS: put_scalars(column, WORDS, rows, cursor); return;
+  switch (may_spill ? layout_of(column) : OTHER) {
+    case SMALL_INTS: put_column(column, SMALL_INTS, rows, cursors); return;
+    case INTS: put_column(column, INTS, rows, cursors); return;
+    case FLOATS: put_column(column, FLOATS, rows, cursors); return;
+    case TEXTS: put_column(column, TEXTS, rows, cursors); return;
+    case LARGE_TEXTS: put_column(column, LARGE_TEXTS, rows, cursors); return;
+    case WORDS: put_column(column, WORDS, rows, cursors); return;
     case OTHER: break;
   }
-  for (int64_t row = rows.start; row < rows.end; row++, cursor++) {
-    cursor->at = put_entry(cursor->at, column, row);
+  for (int64_t row = rows.start; row < rows.end; row++, cursors++) {
+    *cursors = put_entry(*cursors, column, row);
   }
 }
 
@@ -377,19 +443,9 @@ static uint8_t *put_feature_list(uint8_t *to, const Column *column, int64_t row)
 
 /* Records */
 
-static bool has_stray_index(const Column *column, int64_t rows) {
-  bool stray = false;
-  if (!column->indices || column->kind == KIND_NONE) return false;
-  for (int64_t row = 0; row < rows; row++) {
-    stray |= (uint64_t)index_at(column, row) >= (uint64_t)column->word_count;
-  }
-  return stray;
-}
-
 const Column *measure_records(Batch *batch, int64_t *starts) {
   for (int64_t i = 0; i < batch->features + batch->feature_lists; i++) {
     Column *column = &batch->columns[i];
-    if (has_stray_index(column, batch->rows)) return column;
     bool fits = i < batch->features ? measure_feature(column, batch->rows, batch->feature_bytes)
                                     : measure_feature_list(column, batch->rows, batch->list_bytes);
     if (!fits) return column;
@@ -403,15 +459,15 @@ const Column *measure_records(Batch *batch, int64_t *starts) {
 }
 
 static void write_tile(const Batch *batch, const int64_t *starts, uint8_t *out, Range rows) {
-  Cursor cursors[MAX_TILE_ROWS];
+  uint8_t *cursors[MAX_TILE_ROWS];
   for (int64_t i = 0, row = rows.start; row < rows.end; i++, row++) {
-    cursors[i].at = open_field(out + starts[row] + HEADER_BYTES, 1, batch->feature_bytes[row]);
-    /* The next record's header is free too, until it is sealed. */
-    cursors[i].end = out + starts[row + 1] + (row + 1 < batch->rows ? HEADER_BYTES : 0);
+    cursors[i] = open_field(out + starts[row] + HEADER_BYTES, 1, batch->feature_bytes[row]);
   }
-  for (int64_t i = 0; i < batch->features; i++) put_features(&batch->columns[i], rows, cursors);
+  for (int64_t i = 0; i < batch->features; i++) {
+    put_features(&batch->columns[i], rows, rows.end < batch->rows, cursors);
+  }
   for (int64_t row = rows.start; batch->is_sequence && row < rows.end; row++) {
-    uint8_t *to = open_field(cursors[row - rows.start].at, 2, batch->list_bytes[row]);
+    uint8_t *to = open_field(cursors[row - rows.start], 2, batch->list_bytes[row]);
     for (int64_t i = 0; i < batch->feature_lists; i++) {
       to = put_feature_list(to, &batch->columns[batch->features + i], row);
     }
@@ -424,8 +480,9 @@ void write_records(const Batch *batch, const int64_t *starts, uint8_t *out) {
   int64_t tile_rows = TILE_BYTES / (starts[batch->rows] / batch->rows) / 3 * 3;
   if (tile_rows < MIN_TILE_ROWS) tile_rows = MIN_TILE_ROWS;
   if (tile_rows > MAX_TILE_ROWS) tile_rows = MAX_TILE_ROWS;
-  for (int64_t row = 0; row < batch->rows; row += tile_rows) {
-    int64_t end = row + tile_rows < batch->rows ? row + tile_rows : batch->rows;
-    write_tile(batch, starts, out, (Range){row, end});
+  const int64_t last = batch->rows - 1; /* It has no header after it to spill into. */
+  for (int64_t row = 0; row < last; row += tile_rows) {
+    write_tile(batch, starts, out, (Range){row, row + tile_rows < last ? row + tile_rows : last});
   }
+  write_tile(batch, starts, out, (Range){last, batch->rows});
 }

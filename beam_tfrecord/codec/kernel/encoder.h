@@ -27,7 +27,9 @@ typedef struct {
   const int32_t *indices; /* Of a dictionary, whose own level is `words`. */
   Level words;
   int64_t word_count;
-  uint8_t head[SHORT_ENTRY_BYTES + 1 + CHUNK_BYTES]; /* The encoder's: a short entry's start. */
+  /* The encoder's own: */
+  bool is_small;                                 /* No integer takes more than two bytes. */
+  uint8_t head[SHORT_ENTRY_BYTES + CHUNK_BYTES]; /* A short entry, up to its value. */
 } Column;
 
 typedef struct {

@@ -171,7 +171,7 @@ static PageStatus copy_words(const FlatColumn *words, uint32_t *indices, int64_t
   return PAGE_OK;
 }
 
-/* Rows. `dense` has the values from 1 on. A null row gets dense[0], or as text the offset before. */
+/* Rows. `dense` has the values from 1 on. A null gets dense[0], or as text the offset before. */
 
 #define FOR_EACH_ROW(statement)                                                             \
   for (int64_t row = first, end = first + rows, seen = 0; row < end;) {                     \
