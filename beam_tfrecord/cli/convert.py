@@ -70,6 +70,8 @@ def _running(
 
     tell(warnings=backend.warnings())
     listener = lifecycle.Listener(Progress(), lambda line: tell([line]), remark)
+    if arguments.owns_process and arguments.beam_options is None:
+        pipeline.import_local_beam()
     with (
         pipeline.open_driver(arguments.beam_options, arguments.workers) as driver,
         progress.shown(listener.progress),

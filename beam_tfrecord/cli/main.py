@@ -72,7 +72,7 @@ def _take_beam_flags(words: Sequence[str], ours: Sequence[str]) -> tuple[list[st
     return [word for place, word in enumerate(words) if place not in places], options
 
 
-def _dispatch(argv: Sequence[str]) -> int:
+def _dispatch(argv: Sequence[str], owns_process: bool) -> int:
     parser, commands = _parsers()
     if not argv:
         parser.print_help(sys.stderr)
@@ -87,7 +87,7 @@ def _dispatch(argv: Sequence[str]) -> int:
     words, options = _take_beam_flags(argv[1:], ours)
     parse = command.parse_args if "--" in words else command.parse_intermixed_args
     arguments = parse(words)
-    arguments.beam_options = options
+    arguments.beam_options, arguments.owns_process = options, owns_process
     if options is not None:
         interrupts.allow_for_a_cluster()
     with storage.using(pipeline.store_options(options)):
@@ -96,10 +96,10 @@ def _dispatch(argv: Sequence[str]) -> int:
     return status
 
 
-def main(argv: Sequence[str]) -> int:
+def main(argv: Sequence[str], owns_process: bool = False) -> int:
     """Runs a command line, and returns its exit status."""
     try:
-        return _dispatch(argv)
+        return _dispatch(argv, owns_process)
     except SystemExit as ending:
         return int(ending.code or 0)
     except BrokenPipeError:  # As in `head | head`: the reader has what it wanted.
@@ -146,7 +146,7 @@ def run() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    status = main(sys.argv[1:])
+    status = main(sys.argv[1:], owns_process=True)
     try:
         sys.stdout.flush()
     except OSError:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from beam_tfrecord.pipeline.quiet import import_beam as import_beam
+from beam_tfrecord.pipeline.quiet import import_local_beam as import_local_beam
 
 if TYPE_CHECKING:
     from beam_tfrecord.run.lifecycle import Driver

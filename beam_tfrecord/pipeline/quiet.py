@@ -1,12 +1,21 @@
-"""Keeps Beam's logging away from the user's terminal and root logger."""
+"""Imports Beam, and keeps its logging away from the user's terminal and root logger."""
 
 import contextlib
 import importlib
 import logging
 import os
+import sys
 from collections.abc import Iterator
 
 _BEAM_FOLDER = f"{os.sep}apache_beam{os.sep}"
+# Optional packages that Beam imports if they are installed, for a third of its start-up.
+_EXTRAS = (
+    "pandas",
+    "pymongo",
+    "bson",
+    *(f"google.cloud.{name}" for name in ("bigquery", "bigtable", "dataflow", "datastore")),
+    *(f"google.cloud.{name}" for name in ("pubsub", "pubsub_v1", "spanner")),
+)
 
 
 def _is_not_from_beam(record: logging.LogRecord) -> bool:
@@ -49,3 +58,17 @@ def import_beam() -> None:
     """Imports Beam without its warnings about optional packages."""
     with silenced():
         importlib.import_module("apache_beam")
+
+
+def import_local_beam() -> None:
+    """Imports Beam as if its connectors and Dataflow were not installed. Buckets still work.
+
+    That lasts for the process, so it is only for one that is ours, and runs the local engine.
+    """
+    hidden = [name for name in _EXTRAS if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        import_beam()
+    finally:
+        for name in hidden:
+            del sys.modules[name]
