@@ -1,5 +1,6 @@
 """The kernel decodes flat Parquet columns into just the arrays that Arrow gives."""
 
+import io
 import itertools
 import random
 
@@ -41,12 +42,12 @@ def stored(table, **options):
     return sink.getvalue().to_pybytes()
 
 
-def decoded(data, steps, monkeypatch, name):
+def decoded(data, steps, monkeypatch, name, source=pa.BufferReader):
     """Each step's columns, or an error's text; and how many the kernel decoded to the end."""
     monkeypatch.setenv(backend.VARIABLE, name)
     opened = footer.open_tail(data)
     schema = footer.schema_of(opened, "a.parquet")
-    file = OpenFile(pa.BufferReader(data), data, opened.metadata, 100)
+    file = OpenFile(source(data), data, opened.metadata, 100)
     decoder = Decoder(file, [0], dict(zip(schema.indices, schema.leaves, strict=True)))
     found = []
     try:
@@ -98,6 +99,13 @@ def test_a_dictionary_that_gives_way_to_plain_pages(dictionary_bytes, monkeypatc
         data = stored(table, **options)
         ours, arrows = (decoded(data, [900], monkeypatch, name)[0] for name in ("native", "python"))
         assert_same(ours, arrows)
+
+
+def test_a_stream_such_as_a_buckets_is_read_in_pieces(monkeypatch):
+    data = stored(table_of(40_000, [pa.int64(), pa.string()], [10**9], [0.1]))
+    ours, by_kernel = decoded(data, [9000], monkeypatch, "native", io.BytesIO)
+    assert by_kernel == 2
+    assert_same(ours, decoded(data, [9000], monkeypatch, "python")[0])
 
 
 def test_other_columns_beside_flat_ones_are_left_to_arrow(monkeypatch):

@@ -96,12 +96,13 @@ class _Stored:
         if len(self._held) < size and self._unread_bytes > 0:
             wanted = max(size + _HEADER_BYTES - len(self._held), self._buffer_bytes)
             wanted = min(wanted, self._unread_bytes)
+            kept = len(self._held)
             if isinstance(self._source, pa.NativeFile):  # Reading again is cheaper than joining.
-                start = self._position - len(self._held)
-                self._held = memoryview(self._source.read_at(len(self._held) + wanted, start))
+                self._held = memoryview(self._source.read_at(kept + wanted, self._position - kept))
             else:
                 self._source.seek(self._position)
                 self._held = memoryview(b"".join((self._held, self._source.read(wanted))))
+            _expect(len(self._held) == kept + wanted)
             self._position += wanted
             self._unread_bytes -= wanted
         return self._held
@@ -110,7 +111,6 @@ class _Stored:
         end = skipped + size
         _expect(0 <= size <= len(self._held) + self._unread_bytes - skipped)
         held = self.peek(end)
-        _expect(end <= len(held))
         self._held = held[end:]
         return held[skipped:end]
 
