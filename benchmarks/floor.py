@@ -2,9 +2,9 @@
 
     python -m benchmarks.floor INPUT OUTPUT SAMPLE BYTES_A_ROW
 
-It imports Beam, decodes the input on all cores with its dictionaries kept, and writes BYTES_A_ROW
-for each row as we write: past the page cache, with a checksum, and synced. The bytes are those of
-the shard SAMPLE, over and over. If that is gzip, they are deflated as ours are.
+It imports Beam as we do, decodes the input with pyarrow on all cores, dictionaries kept, and writes
+BYTES_A_ROW for each row as we write: past the page cache, with a checksum, and synced. The bytes
+are those of the shard SAMPLE, over and over. If that is gzip, they are deflated as ours are.
 """
 
 import gzip
@@ -13,11 +13,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import apache_beam  # noqa: F401
 import crc32c
 import pyarrow.parquet
 from isal import isal_zlib
 
+from beam_tfrecord import pipeline
 from beam_tfrecord.storage import bulk
 from benchmarks import decode
 
@@ -38,6 +38,7 @@ def decoded_rows(path):
 
 
 def main(source, output, sample, row_bytes):
+    pipeline.import_local_beam()
     is_deflated = sample.endswith(".gz")
     with gzip.open(sample) if is_deflated else open(sample, "rb") as file:
         records = file.read(BLOCK_BYTES)
