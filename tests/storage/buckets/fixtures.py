@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from beam_tfrecord.storage import objects
 from tests.storage.buckets import jobs, servers
 
 _bucket_numbers = itertools.count()
@@ -43,6 +44,7 @@ def only_loopback(proxies):
         patch.setattr("apache_beam.internal.gcp.auth._Credentials._credentials_init", True)
         # Making a default bucket asks a Google service that no variable redirects.
         patch.delattr("apache_beam.io.gcp.gcsio.get_or_create_default_gcs_bucket")
+        objects.connect.cache_clear()  # Each folder of tests has its own servers.
         yield
 
 
