@@ -46,6 +46,7 @@ def _reap_all():
 def measure(command, cores, environment):
     """Runs `command` on `cores`. A child inherits our peak memory, so this process stays small."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # Orphans count too.
+    list(_reap_all())  # But not those of an earlier command, such as py-spy's.
     pinned = ["taskset", "--cpu-list", ",".join(map(str, cores)), *map(str, command)]
     peaks, done = [], threading.Event()
     threading.Thread(target=_watch_memory, args=(peaks, done), daemon=True).start()
