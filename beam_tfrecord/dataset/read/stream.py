@@ -125,6 +125,7 @@ def regroup(
             whole, rest = _join(held), records % multiple
             held = [whole.cut(records - rest)] if rest else []
             yield whole.cut(0, records - rest)
+            del whole  # Or it would be held while the next is gathered.
             records, held_bytes = rest, sum(left.records.total_values_length for left in held)
     if records:
         yield _join(held)
@@ -155,3 +156,4 @@ def shuffled(
             pieces = min(len(order), window.records.total_values_length // CHUNK_BYTES + 1)
             for picks in np.array_split(order, pieces):
                 yield RecordChunk(window.records.take(from_numpy(picks)), window.origins[picks])
+            del window
